@@ -1,6 +1,6 @@
 """Run a saved model on image files. Nothing is written to the cache."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -51,47 +51,66 @@ def list_images(inputs: Sequence[Path]) -> list[tuple[str, Path | str]]:
     return [(folder + name if ambiguous else name, source) for folder, name, source in images]
 
 
-def predict_files(model: Model, inputs: Sequence[Path], max_megapixels: float) -> pd.DataFrame:
-    names, sources = zip(*list_images(inputs), strict=True)
-    probabilities = np.full((len(names), len(model.classes)), np.nan)
-    status = np.full(len(names), "", dtype=object)
+def verdicts(model: Model, pictures: Sequence[NDArray], digests: Sequence[str]) -> pd.DataFrame:
+    """One row per decoded picture: `predicted, p_<class>..., plausible, status`, then any further columns.
 
-    def read(row: int) -> NDArray | None:
+    `digests` are those of the files. An `unfamiliar` picture has no class and NaN for its probabilities.
+    """
+    probabilities = through(model.stages, pictures) if len(pictures) else np.empty((0, len(model.classes)))
+    classes = np.array(model.classes, dtype=object)
+    sets = plausible(probabilities, model.floors)
+    seen = np.array([digest in model.seen for digest in digests], dtype=bool)
+    return pd.DataFrame(
+        {
+            "predicted": classes[probabilities.argmax(axis=1)],
+            **{f"p_{name}": column for name, column in zip(classes, probabilities.T, strict=True)},
+            "plausible": ["|".join(classes[members]) for members in sets],
+            "status": np.where(seen, "seen", np.where(sets.sum(axis=1) == 1, "ok", "unsure")),
+        }
+    )
+
+
+def predict_files(
+    model: Model,
+    inputs: Sequence[Path],
+    max_megapixels: float,
+    each: Callable[[str, NDArray, str], None] | None = None,
+) -> pd.DataFrame:
+    """The verdict on every file, or the reason that it has none.
+
+    `each(name, picture, predicted)` is called, in order, for every image that was given a class.
+    """
+    names, sources = zip(*list_images(inputs), strict=True)
+    reasons: dict[int, str] = {}
+
+    def read(row: int) -> tuple[NDArray, str] | None:
         source = sources[row]
         try:
             if isinstance(source, str):
                 raise Unreadable(source)
-            pixels = decode(source, max_megapixels).pixels
+            return decode(source, max_megapixels).pixels, digest_of(source)
         except Unreadable as error:
-            status[row] = error.reason
+            reasons[row] = error.reason
             return None
-        if digest_of(source) in model.seen:
-            status[row] = "seen"
-        return pixels
 
+    tables = []
     with (
         ThreadPoolExecutor(DECODERS) as pool,
         progress("Predicting", len(names) if len(names) > BATCH else 0) as advance,
     ):
         for start in range(0, len(names), BATCH):
             rows = range(len(names))[start : start + BATCH]
-            pictures = {
-                row: pixels
-                for row, pixels in zip(rows, pool.map(read, rows), strict=True)
-                if pixels is not None
-            }
-            if pictures:
-                probabilities[list(pictures)] = through(model.stages, list(pictures.values()))
+            images = {row: image for row, image in zip(rows, pool.map(read, rows), strict=True) if image}
+            pictures, digests = ([image[part] for image in images.values()] for part in (0, 1))
+            tables.append(verdicts(model, pictures, digests).set_axis(list(images)))
+            for row, predicted in tables[-1]["predicted"].items():
+                if each and predicted:
+                    each(names[row], images[row][0], predicted)
             advance(len(rows))
 
-    classes = np.array(model.classes, dtype=object)
-    sets = plausible(probabilities, model.floors)  # empty for a file that was not read
-    return pd.DataFrame(
-        {
-            "file": names,
-            "predicted": np.where(sets.any(axis=1), classes[probabilities.argmax(axis=1)], ""),
-            **{f"p_{name}": column for name, column in zip(classes, probabilities.T, strict=True)},
-            "plausible": ["|".join(classes[members]) for members in sets],
-            "status": np.where(status != "", status, np.where(sets.sum(axis=1) == 1, "ok", "unsure")),
-        }
-    )
+    table = pd.concat(tables).reindex(range(len(names)))
+    text = [column for column in table if not column.startswith("p_")]
+    table[text] = table[text].astype("str").fillna("")
+    table.loc[list(reasons), "status"] = list(reasons.values())
+    table.insert(0, "file", names)
+    return table
