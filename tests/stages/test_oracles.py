@@ -4,21 +4,25 @@ import numpy as np
 import pytest
 import timm
 import torch
-from scipy.special import softmax
+from scipy.special import expit, softmax
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
-from sklearn.preprocessing import StandardScaler
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.svm import SVC
 from sklearn.utils.class_weight import compute_sample_weight
 
+from foldsafe.core.errors import InputError
 from foldsafe.nets.attention import AttentionPooling
 from foldsafe.nets.export import export_trained
+from foldsafe.stages import heads
 from foldsafe.stages.backbone import Backbone, Tokens
 from foldsafe.stages.base import Train
 from foldsafe.stages.heads import Logistic, Svm
+from foldsafe.stages.neighbours import Knn
 from foldsafe.stages.network import Network
 from foldsafe.stages.pixels import Resize
-from foldsafe.stages.scaling import Pca, Standardise
+from foldsafe.stages.scaling import MinMax, Pca, Standardise
 
 
 def train_set(classes):
@@ -32,11 +36,13 @@ def fitted(step, train):
 
 
 @pytest.mark.parametrize("classes", [2, 3])
-def test_logistic(classes):
+@pytest.mark.parametrize("weighted", [True, False])
+def test_logistic(classes, weighted):
     train = train_set(classes)
-    oracle = LogisticRegression(C=0.5, class_weight="balanced").fit(train.x, train.labels)
+    oracle = LogisticRegression(C=0.5, class_weight="balanced" if weighted else None)
+    oracle.fit(train.x, train.labels)
     np.testing.assert_allclose(
-        fitted(Logistic(0.5), train)(train.x), oracle.predict_proba(train.x), atol=1e-6
+        fitted(Logistic(0.5, weighted), train)(train.x), oracle.predict_proba(train.x), atol=1e-6
     )
 
 
@@ -58,6 +64,55 @@ def test_svm_is_blind_to_the_scale_of_its_features():
     train = train_set(3)
     scaled = Train(100 * train.x, train.labels, train.groups)
     np.testing.assert_allclose(fitted(Svm(), scaled)(scaled.x), fitted(Svm(), train)(train.x), atol=1e-3)
+
+
+@pytest.mark.parametrize("weighted", [True, False])
+def test_svm_of_two_standardised_classes_is_the_logistic_of_one_machine_with_gamma_auto(weighted):
+    train = train_set(2)
+    train.x[:] = StandardScaler().fit_transform(train.x)
+    oracle = SVC(gamma="auto", class_weight="balanced" if weighted else None).fit(train.x, train.labels)
+    np.testing.assert_allclose(
+        fitted(Svm(weighted=weighted), train)(train.x)[:, 1],
+        expit(oracle.decision_function(train.x)),
+        atol=1e-3,
+    )
+
+
+def test_svm_that_cannot_finish_says_so_and_finishes_with_a_smaller_c(monkeypatch, capsys):
+    x, labels = np.random.default_rng(0).normal(size=(90, 6)), np.arange(90) % 2
+    needed = {c: SVC(C=c, kernel="linear").fit(x, labels).n_iter_[0] for c in (1000, 100, 10)}
+    assert min(needed[1000], needed[100]) > 2 * needed[10]
+    monkeypatch.setattr(heads, "SVM_ITERATIONS", 2 * needed[10])
+    monkeypatch.setattr(heads, "SVM_ITERATIONS_PER_ROW", 0)
+
+    stage = fitted(Svm(1000, "linear"), Train(x, labels, np.arange(90)))
+
+    assert "c = 1000, so this fit used c = 10." in " ".join(capsys.readouterr().err.split())
+    oracle = SVC(C=10, kernel="linear").fit(x, labels)
+    np.testing.assert_allclose(stage(x)[:, 1], expit(oracle.decision_function(x)), atol=1e-6)
+
+
+@pytest.mark.parametrize("neighbours", [1, 5, 90])
+def test_knn(neighbours):
+    train = train_set(3)
+    # Far from the origin, where float32 cannot tell the distances apart; and more rows than one part.
+    known = (train.x + 3000).astype(np.float32)
+    x = (np.random.default_rng(0).normal(size=(12_000, 6)) + 3000).astype(np.float32)
+    oracle = KNeighborsClassifier(neighbours, algorithm="kd_tree").fit(known, train.labels)
+    stage = fitted(Knn(neighbours), Train(known, train.labels, train.groups))
+    np.testing.assert_allclose(stage(x), oracle.predict_proba(x))
+
+
+def test_knn_refuses_more_neighbours_than_rows():
+    with pytest.raises(InputError, match="91 neighbours, but has only 90 training images"):
+        fitted(Knn(91), train_set(2))
+
+
+def test_min_max():
+    train, beyond = train_set(2), 3 * train_set(3).x
+    train.x[:, 0] = 0.1
+    expected = MinMaxScaler(clip=True).fit(train.x).transform(beyond)
+    np.testing.assert_allclose(fitted(MinMax(), train)(beyond), expected, atol=1e-9)
 
 
 def test_scaling():

@@ -1,5 +1,7 @@
-"""Class-weighted classifiers on features. scikit-learn fits them, and only their arrays are kept."""
+"""Linear and kernel classifiers. scikit-learn fits them, and only their arrays are kept."""
 
+import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, ClassVar, Literal
 
@@ -8,32 +10,48 @@ from annotated_types import Ge, Gt
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from foldsafe.core.progress import console
 from foldsafe.stages.base import FIXED, STEPS, Fixed, Form, Train, softmax
 
 Kernel = Literal["linear", "rbf", "poly", "sigmoid"]
+
+# Where classes overlap, libsvm's iterations grow with C: a linear kernel at C = 1000 can need hundreds
+# of millions. Stopped early, its answer is far worse than the finished one at a smaller C.
+SVM_ITERATIONS = 500_000
+SVM_ITERATIONS_PER_ROW = 100  # where that comes to more
+
+
+def class_scores(scores: NDArray) -> NDArray:
+    """Of two classes, libraries keep only the second's log-odds. The first's score is then 0."""
+    return scores * [0, 1] if scores.shape[-1] == 1 else scores
+
+
+def in_parts(work: Callable[[NDArray], NDArray], x: NDArray, numbers_per_row: int) -> NDArray:
+    """Take so few rows at a time that the work's largest array stays near 8 MB."""
+    size = max(1, 2**20 // numbers_per_row)
+    return np.concatenate([work(x[start : start + size]) for start in range(0, len(x), size)])
 
 
 @STEPS.register("logistic")
 @dataclass(frozen=True)
 class Logistic:
-    """Class-weighted logistic regression. A smaller `c` regularises more."""
+    """Logistic regression, class-weighted by default. A smaller `c` regularises more."""
 
     takes: ClassVar[Form] = "features"
     gives: ClassVar[Form] = "probabilities"
 
     c: Annotated[float, Gt(0)] = 0.01
+    weighted: bool = True
 
     def fit(self, train: Train, rng: Generator) -> Fixed:
         from sklearn.linear_model import LogisticRegression
         from threadpoolctl import threadpool_limits
 
+        weights = train.weights if self.weighted else None
         # NumPy's, SciPy's and OpenMP's threads take turns here, and spin on each other's cores.
         with threadpool_limits(1):
-            fitted = LogisticRegression(C=self.c, max_iter=2000).fit(train.x[:], train.labels, train.weights)
-        weights, bias = fitted.coef_.T, fitted.intercept_
-        if train.classes == 2:  # scikit-learn keeps only the second class's log-odds
-            weights, bias = weights * [0, 1], bias * [0, 1]
-        return LinearSoftmax(weights, bias)
+            fitted = LogisticRegression(C=self.c, max_iter=2000).fit(train.x[:], train.labels, weights)
+        return LinearSoftmax(class_scores(fitted.coef_.T), class_scores(fitted.intercept_))
 
 
 @FIXED.register("linear-softmax")
@@ -49,7 +67,11 @@ class LinearSoftmax:
 @STEPS.register("svm")
 @dataclass(frozen=True)
 class Svm:
-    """Class-weighted SVMs, each class against the rest. `gamma` is relative to the total variance."""
+    """SVMs, each class against the rest, class-weighted by default.
+
+    `gamma` is relative to the total variance. If the solver cannot finish, `c` is divided by 10
+    until it can, and a message says so.
+    """
 
     takes: ClassVar[Form] = "features"
     gives: ClassVar[Form] = "probabilities"
@@ -58,17 +80,35 @@ class Svm:
     kernel: Kernel = "rbf"
     gamma: Annotated[float, Gt(0)] = 1.0
     degree: Annotated[int, Ge(1)] = 3
+    weighted: bool = True
 
     def fit(self, train: Train, rng: Generator) -> Fixed:
+        c = self.c
+        while (fitted := self.solved(train, c)) is None:
+            c /= 10
+        if c != self.c:
+            console.print(
+                f"The {self.kernel} SVM did not converge with c = {self.c:g}, so this fit used c = {c:g}."
+            )
+        return fitted
+
+    def solved(self, train: Train, c: float) -> Fixed | None:
+        """None if a machine runs out of iterations."""
+        from sklearn.exceptions import ConvergenceWarning
         from sklearn.svm import SVC
 
         x = train.x[:]
         # On standardised features that is their number. After PCA it is far more.
         gamma = self.gamma / (float(x.var(axis=0).sum()) or 1)
+        iterations = max(SVM_ITERATIONS, SVM_ITERATIONS_PER_ROW * len(x))
+        machine = SVC(C=c, kernel=self.kernel, gamma=gamma, degree=self.degree, max_iter=iterations)
         dual, bias = np.zeros((len(x), train.classes)), np.zeros(train.classes)
-        for label in range(train.classes):
-            machine = SVC(C=self.c, kernel=self.kernel, gamma=gamma, degree=self.degree)
-            machine.fit(x, train.labels == label, train.weights)
+        # Of two classes, the first's score stays 0: the probability is the logistic of one decision value.
+        for label in range(train.classes) if train.classes > 2 else [1]:
+            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+                machine.fit(x, train.labels == label, train.weights if self.weighted else None)
+            if machine.fit_status_:
+                return None
             dual[machine.support_, label], bias[label] = machine.dual_coef_[0], machine.intercept_[0]
         support = dual.any(axis=1)
         return KernelSoftmax(x[support], dual[support], bias, self.kernel, gamma, self.degree)

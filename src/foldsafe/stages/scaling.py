@@ -38,6 +38,30 @@ class Rescale:
         return (x - self.centre) / self.spread
 
 
+@STEPS.register("min-max")
+@dataclass(frozen=True)
+class MinMax:
+    """Scale each feature's range on the training rows to [0, 1], and clip what lies outside it."""
+
+    takes: ClassVar[Form] = "features"
+    gives: ClassVar[Form] = "features"
+
+    def fit(self, train: Train, rng: Generator) -> Fixed:
+        x = train.x[:]
+        width = np.ptp(x, axis=0)
+        return UnitRange(x.min(axis=0), np.where(width < MIN_SPREAD, 1, width))
+
+
+@FIXED.register("unit-range")
+@dataclass(frozen=True, eq=False)
+class UnitRange:
+    low: NDArray  # (features,)
+    width: NDArray  # (features,)
+
+    def __call__(self, x: NDArray) -> NDArray:
+        return np.clip((x - self.low) / self.width, 0, 1)
+
+
 @STEPS.register("pca")
 @dataclass(frozen=True)
 class Pca:
