@@ -26,7 +26,8 @@ def fit(name, x, labels, seed=0):
 def test_saved_stage_treats_one_row_as_the_study_treated_the_batch(name, tmp_path):
     labels = np.arange(65) % 3  # one more than whole batches
     fitted = fit(name, rows_for(name, labels), labels)
-    loaded = load_stage(save_stage(fitted, tmp_path, "stage"), tmp_path)
+    saved = fitted.saved() if hasattr(fitted, "saved") else fitted
+    loaded = load_stage(save_stage(saved, tmp_path, "stage"), tmp_path)
     held_out = rows_for(name, labels[:7], seed=1)
 
     one_by_one = np.concatenate([loaded(row[None]) for row in held_out])

@@ -4,6 +4,8 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+INNER_FOLDS = 5  # so that each inner split is 80/20
+
 
 def by_first_appearance(groups: NDArray) -> NDArray:
     """Number groups from 0, so that only who belongs together matters and not what they were called."""
@@ -40,3 +42,12 @@ def grouped_folds(labels: NDArray, groups: NDArray, count: int, rng: Generator) 
         held[fold] += share
         fold_of_group[group] = fold
     return rng.permutation(count)[fold_of_group][groups]
+
+
+def inner_masks(labels: NDArray, groups: NDArray, rng: Generator, count: int = INNER_FOLDS) -> list[NDArray]:
+    """Masks of the training rows to hold out in turn, in whole groups, leaving every class to learn from."""
+    count = min(count, len(np.unique(groups)))
+    fold_of_row = grouped_folds(labels, groups, count, rng)
+    classes = len(np.unique(labels))
+    masks = [fold_of_row == fold for fold in range(count)]
+    return [held for held in masks if len(np.unique(labels[~held])) == classes]

@@ -11,7 +11,7 @@ from foldsafe.data.folds import grouped_folds
 from foldsafe.data.store import pixels_of, store_pixels
 from foldsafe.experiment.crossval import Cohort, Outcome, Steps
 from foldsafe.experiment.training import Turn
-from foldsafe.imaging.augment import augmented
+from foldsafe.imaging.augment import Augmentation
 from foldsafe.model.calibration import Temperature
 from foldsafe.model.fit import Sample, fit_chain, shared_steps
 from foldsafe.stages.base import Chain
@@ -50,7 +50,7 @@ class LeakySplits:
         rng = np.random.default_rng(self.seed)
         digests: list[str] = []
         for digest in tracked(cohort.sample.digests, "Augmenting", len(cohort.sample)):
-            digests += [digest, *(store_pixels(augmented(pixels_of(digest), rng)) for _ in range(VIEWS))]
+            digests += [digest, *map(store_pixels, Augmentation()([pixels_of(digest)] * VIEWS, rng))]
         features(digests, shared_steps(self.chain))
         grown = cohort.only(np.repeat(np.arange(len(cohort.sample)), VIEWS + 1))
         grown = replace(grown, sample=replace(grown.sample, digests=np.array(digests, dtype=object)))

@@ -12,6 +12,7 @@ from foldsafe.data.folds import grouped_folds
 from foldsafe.data.store import pixels_of
 from foldsafe.stages.base import Chain, Fixed, Learner, Rows, Train, through
 from foldsafe.stages.features import features, fixed_stages
+from foldsafe.stages.network import TrainedNetwork
 
 INNER_FOLDS = 5  # so that each inner split is 80/20
 ENOUGH_HELD_OUT = 100  # images; with fewer, more of the inner folds take a turn
@@ -45,7 +46,8 @@ class Fitted:
 
     def stages(self, example: str) -> tuple[Fixed, ...]:
         """Every stage from the decoded picture on. Any image's digest serves as the example."""
-        return (*fixed_stages(self.shared, [pixels_of(example)]), *self.learned)
+        learned = [stage.saved() if isinstance(stage, TrainedNetwork) else stage for stage in self.learned]
+        return (*fixed_stages(self.shared, [pixels_of(example)]), *learned)
 
 
 def shared_steps(chain: Chain) -> Chain:

@@ -4,6 +4,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from foldsafe.nets.classifier import Classifier
+
 
 class BlockHead(nn.Module):
     """Softmax maps over one block's tokens, and a linear layer on what they pool."""
@@ -32,7 +34,7 @@ class BlockHead(nn.Module):
         return self.classify(self.drop(pooled.flatten(1)))
 
 
-class AttentionPooling(nn.Module):
+class AttentionPooling(Classifier):
     """One head per block. They learn independently, and their probabilities are averaged."""
 
     def __init__(self, sample: NDArray, classes: int, maps: int, hidden: int, dropout: float) -> None:
@@ -40,9 +42,10 @@ class AttentionPooling(nn.Module):
         super().__init__()
         blocks = torch.from_numpy(sample).unbind(dim=1)
         self.heads = nn.ModuleList(BlockHead(block, classes, maps, hidden, dropout) for block in blocks)
+        self.head = nn.Identity()
 
-    def forward(self, x: Tensor) -> Tensor:
-        """Logits (n, classes, blocks) in training, and probabilities (n, classes) otherwise."""
-        precision = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else torch.float32
-        logits = torch.stack([head(x[:, block].to(precision)) for block, head in enumerate(self.heads)], 2)
-        return logits if self.training else logits.softmax(dim=1).mean(dim=2)
+    def embed(self, x: Tensor) -> Tensor:
+        """The logits (n, classes, blocks) themselves."""
+        device = x.device.type
+        precision = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else torch.float32
+        return torch.stack([head(x[:, block].to(precision)) for block, head in enumerate(self.heads)], 2)

@@ -1,53 +1,46 @@
-"""From torch to ONNX."""
+"""Running a torch module on arrays, and exporting it to ONNX."""
 
 import logging
 import warnings
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import onnx
 import torch
 from numpy.typing import NDArray
 from onnx_ir.passes.common import ClearMetadataAndDocStringPass
-from torch import nn
-
-# Exporting takes a second, and a study trains the same architecture many times.
-templates: dict[tuple[object, ...], onnx.ModelProto] = {}
+from torch import Tensor, nn
 
 
-def export(module: nn.Module, example: NDArray, *, optimise: bool = True) -> onnx.ModelProto:
-    """Export for batches of any size, of rows like the example's first."""
+@torch.no_grad()
+def run(function: Callable[[Tensor], Tensor], x: NDArray) -> NDArray:
+    return function(torch.tensor(x)).numpy()
+
+
+class WithMaps(nn.Module):
+    def __init__(self, network: Any) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        return self.network(x), self.network.maps(x)
+
+
+def export(module: nn.Module, example: NDArray) -> onnx.ModelProto:
+    """Export for batches of any size, of rows like the example's first, with `maps` if the module has any."""
     pair = torch.from_numpy(np.repeat(example[:1], 2, axis=0))  # torch would take a size of 1 as fixed
+    has_maps = callable(getattr(module, "maps", None))
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):  # about torch's own internals
         program = torch.onnx.export(
-            module.eval(),
+            (WithMaps(module) if has_maps else module).eval(),
             (pair,),
             input_names=["x"],
+            output_names=["y", "maps"] if has_maps else ["y"],
             dynamic_shapes=({0: "n"},),
-            optimize=optimise,
             verbose=False,
         )
     assert program is not None
     ClearMetadataAndDocStringPass()(program.model)  # stack traces, with the user's own paths
     return program.model_proto
-
-
-def export_trained(module: nn.Module, example: NDArray) -> bytes:
-    """Export a module whose computation is settled by its layers' types and the shapes of its tensors."""
-    state = module.state_dict()
-    key = (
-        *map(type, module.modules()),
-        example.shape[1:],
-        example.dtype,
-        *(tensor.shape for tensor in state.values()),
-    )
-    if key not in templates:
-        # Unoptimised, each tensor stays under its own name. ONNX Runtime optimises as it loads.
-        templates[key] = export(module, example, optimise=False)
-    graph = onnx.ModelProto()
-    graph.CopyFrom(templates[key])
-    if {tensor.name for tensor in graph.graph.initializer} != state.keys():
-        raise RuntimeError("The exported graph does not hold the network's tensors under their own names.")
-    for tensor in graph.graph.initializer:
-        tensor.CopyFrom(onnx.numpy_helper.from_array(state[tensor.name].numpy(), tensor.name))
-    return graph.SerializeToString()

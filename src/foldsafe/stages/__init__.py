@@ -1,5 +1,7 @@
 """The steps that recipes name. Importing this registers them all, and loads no heavy library."""
 
-from foldsafe.stages import attention, backbone, heads, network, pixels, scaling
+from importlib import import_module
+from pkgutil import iter_modules
 
-__all__ = ["attention", "backbone", "heads", "network", "pixels", "scaling"]
+for module in iter_modules(__path__, prefix=f"{__name__}."):
+    import_module(module.name)

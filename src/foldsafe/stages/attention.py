@@ -1,13 +1,15 @@
 """The default recipe's head."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, ClassVar
 
 from annotated_types import Ge, Gt, Interval
 from numpy.random import Generator
 
+from foldsafe.nets.schedule import Schedule
 from foldsafe.stages.base import STEPS, Fixed, Form, Train
-from foldsafe.stages.network import Network
+from foldsafe.stages.network import trained
 
 
 @STEPS.register("attention")
@@ -29,15 +31,18 @@ class Attention:
 
     def fit(self, train: Train, rng: Generator) -> Fixed:
         from foldsafe.nets.attention import AttentionPooling
-        from foldsafe.nets.export import export_trained
-        from foldsafe.nets.train import Schedule, seeded, train_network
 
         schedule = Schedule(
-            self.epochs, self.batch, self.learning_rate, self.weight_decay, self.label_smoothing
+            self.epochs,
+            self.batch,
+            self.learning_rate,
+            optimiser="adamw",
+            weight_decay=self.weight_decay,
+            course="one-cycle",
+            label_smoothing=self.label_smoothing,
+            weighted=True,
         )
         # Each image has hundreds of tokens, so a few dozen images settle the mean and spread.
         sample = train.x[rng.permutation(len(train.x))[:64]]
-        with seeded(rng):
-            head = AttentionPooling(sample, train.classes, self.maps, self.hidden, self.dropout)
-            train_network(head, train.x.__getitem__, train.labels, train.weights, schedule, rng)
-        return Network(export_trained(head, sample[:1]))
+        make = partial(AttentionPooling, sample, train.classes, self.maps, self.hidden, self.dropout)
+        return trained(make, train, schedule, rng)

@@ -6,7 +6,7 @@ from weights, and sees no rows at all.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any, ClassVar, Literal, Protocol, runtime_checkable
 
@@ -14,7 +14,9 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from foldsafe.core.errors import InputError
 from foldsafe.core.registry import Registry
+from foldsafe.data.folds import inner_masks
 
 BATCH = 64  # images at a time, enough to keep every core busy
 
@@ -23,6 +25,7 @@ Form = Literal[
     "pictures",  # n arrays, uint8 (height, width, 3), each of its own size
     "pixels",  # uint8 (n, side, side, 3)
     "tokens",  # (n, blocks, tokens, width)
+    "maps",  # float16 (n, channels, height, width)
     "features",  # (n, features)
     "probabilities",  # (n, classes)
 ]
@@ -38,12 +41,32 @@ class Rows(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
+class SomeRows:
+    """Some of the rows, without reading or copying any."""
+
+    whole: Rows
+    rows: NDArray
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self), *self.whole.shape[1:])
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, rows: Any) -> NDArray:
+        return self.whole[self.rows[rows]]
+
+
+@dataclass(frozen=True, eq=False)
 class Train:
     """All that a learner can reach."""
 
     x: Rows
     labels: NDArray  # (n,), from 0; every class occurs
     groups: NDArray  # (n,)
+    is_view: NDArray | None = None  # (n,), where some rows are augmented views of others
+    split_seed: int = 0
 
     @property
     def classes(self) -> int:
@@ -52,7 +75,30 @@ class Train:
     @property
     def weights(self) -> NDArray:
         """Row weights with a mean of 1, which give every class the same total."""
-        return (len(self.labels) / (self.classes * np.bincount(self.labels)))[self.labels]
+        return len(self.labels) / (self.classes * np.bincount(self.labels)[self.labels])
+
+    def only(self, mask: NDArray) -> "Train":
+        return replace(
+            self,
+            x=SomeRows(self.x, np.flatnonzero(mask)),
+            labels=self.labels[mask],
+            groups=self.groups[mask],
+            is_view=None if self.is_view is None else self.is_view[mask],
+        )
+
+    def inner_split(self) -> tuple["Train", "Train"]:
+        """Rows to fit and a fifth to judge by, in whole groups: the same for every learner of a chain.
+
+        The second part has no augmented views, and may lack a class.
+        """
+        masks = inner_masks(self.labels, self.groups, np.random.default_rng(self.split_seed))
+        if not masks:
+            raise InputError(
+                "Too few patients are left in a training fold to hold some out, as this recipe needs.\n"
+                "Add images from other patients, or use more folds."
+            )
+        held = masks[0]
+        return self.only(~held), self.only(held if self.is_view is None else held & ~self.is_view)
 
 
 class Fixed(Protocol):

@@ -1,0 +1,30 @@
+"""Where networks train, and at what precision."""
+
+import os
+
+import torch
+
+from foldsafe.core.errors import InputError, unknown
+
+
+def training_device() -> torch.device:
+    """CUDA or Apple's MPS where present. `FOLDSAFE_DEVICE` names one instead."""
+    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    devices = [name for name, there in present.items() if there]
+    name = os.environ.get("FOLDSAFE_DEVICE") or devices[0]
+    if name not in devices:
+        raise InputError(f"FOLDSAFE_DEVICE cannot be used here. {unknown('device', name, devices)}")
+    return torch.device(name)
+
+
+def has_fast_bfloat16(device: torch.device) -> bool:
+    """Without instructions for it bfloat16 is emulated, and several times slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+def training_setup() -> str:
+    """Such as "cpu bfloat16". Networks trained on different setups differ in their last digits."""
+    device = training_device()
+    return f"{device.type} {'bfloat16' if has_fast_bfloat16(device) else 'float32'}"
