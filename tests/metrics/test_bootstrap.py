@@ -90,7 +90,8 @@ def test_any_small_table_gives_ordered_intervals_or_nothing(seed):
     undefined = table["value"].isna()
     assert table.loc[undefined, ["low", "high"]].isna().all(axis=None)
     known = table[~undefined]
-    assert ((known["low"] <= known["value"]) & (known["value"] <= known["high"]) & (known["high"] <= 1)).all()
+    assert ((known["low"] <= known["value"]) & (known["value"] <= known["high"])).all()
+    assert (known["high"] <= np.where(known["metric"] == "smape", 2, 1)).all()
     assert (known["low"] < known["high"]).all()
     assert (known["low"] >= np.where(known["metric"].str.endswith("mcc"), -1, 0)).all()
 

@@ -9,7 +9,7 @@ import pandas as pd
 from foldsafe.core.files import write_json
 from foldsafe.core.findings import Finding
 from foldsafe.core.tables import write_table
-from foldsafe.metrics import tables
+from foldsafe.metrics import paper_tables, tables
 from foldsafe.metrics.published import published_statistics
 
 
@@ -40,6 +40,20 @@ class Scorer:
         write_table(self.folder / "subgroups.csv", subgroups)
         return findings
 
+    def paper(self, predictions: pd.DataFrame, paper: paper_tables.Paper) -> None:
+        """The tables that follow a paper's own comparisons. `paper` is its record."""
+        classes, leaking, seed = self.classes, self.leaking, self.seed
+        tests = paper_tables.tests_table(predictions, classes, paper, self.metric, leaking, seed)
+        write_table(self.folder / "paper-comparisons.csv", tests)
+        if paper["gains"]:
+            gains = paper_tables.gains_table(predictions, classes, paper, leaking, seed)
+            write_table(self.folder / "paper-gains.csv", gains)
+        if statistics := paper_tables.statistics_by_comparison(predictions, classes, paper, leaking):
+            write_json(self.folder / "paper-statistics.json", statistics)
+
+    def speed(self, table: pd.DataFrame) -> None:
+        write_table(self.folder / "speed.csv", table[["recipe", "repeat", "fold", "milliseconds"]])
+
     def winner(self, predictions: pd.DataFrame) -> str:
         return tables.winner(predictions, self.classes, self.metric, self.leaking)
 
@@ -49,14 +63,16 @@ class Scorer:
         write_table(self.folder / "test-metrics.csv", metrics)
 
     def leaky(self, protocols: list[pd.DataFrame]) -> None:
+        """Tables with the same `protocol` are repeats of it, and are scored together."""
         paths = self.folder / "leaky-predictions.csv", self.folder / "leaky-metrics.csv"
         if not protocols:
             for path in paths:
                 path.unlink(missing_ok=True)
             return
+        predictions = pd.concat(protocols, ignore_index=True)
         metrics = [
-            tables.metrics_table(each, self.classes, (), self.seed).assign(protocol=each["protocol"].iloc[0])
-            for each in protocols
+            tables.metrics_table(rows, self.classes, (), self.seed).assign(protocol=protocol)
+            for protocol, rows in predictions.groupby("protocol", sort=False)
         ]
-        write_table(paths[0], pd.concat(protocols))
+        write_table(paths[0], predictions)
         write_table(paths[1], pd.concat(metrics))

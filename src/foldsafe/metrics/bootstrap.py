@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from foldsafe.metrics.scores import Cases, groups_behind, is_macro, overall, parts
+from foldsafe.metrics.scores import Cases, ceiling, groups_behind, is_macro, overall, parts
 
 RESAMPLES = 2000
 TAIL = 0.025
@@ -93,11 +93,13 @@ def intervals(repeats: Sequence[Resampled], metric: str) -> tuple[Interval, NDAr
 
     value, low, high = percentiles(np.mean([repeat.parts[metric] for repeat in repeats], axis=0))
     worst = 0.5 if metric == "auc" else 0  # as for MCC, unseen patients are taken to be no worse than chance
+    most = ceiling(metric, repeats[0].cases.class_count)
     spread = np.maximum([value - low, high - value], 0)  # (2, parts): down and up
-    reach = np.maximum(spread, unseen * [value - worst, 1 - value])
+    reach = np.maximum(spread, unseen * [value - worst, most - value])
     each = np.column_stack([value, value - reach[0], value + reach[1]])
     if not is_macro(metric):
-        return _bounded(*each[0]), np.empty((0, 3))
+        whole = np.sqrt(each[0].clip(0, most)) if metric == "rmse" else each[0]
+        return _bounded(whole[0], whole[1], whole[2], most=max(most, 1)), np.empty((0, 3))
 
     # What the classes gained is added to their mean in quadrature, as for independent errors.
     present = np.any([repeat.cases.sizes for repeat in repeats], axis=0)
@@ -121,8 +123,8 @@ def _calibration_interval(repeats: Sequence[Resampled], unseen: float) -> Interv
     return _bounded(value, value - max(down, unseen), value + max(up, unseen), least=0)
 
 
-def _bounded(value: float, low: float, high: float, least: float = -1) -> Interval:
-    return float(value), float(np.clip(low, least, 1)), float(np.clip(high, least, 1))
+def _bounded(value: float, low: float, high: float, least: float = -1, most: float = 1) -> Interval:
+    return float(value), float(np.clip(low, least, most)), float(np.clip(high, least, most))
 
 
 def balanced_accuracy_interval(

@@ -1,4 +1,4 @@
-"""The tables of the BERSFS-CNN paper: one-way ANOVA, one-sample Wilcoxon tests and descriptives.
+"""Statistics as papers publish them: one-way ANOVA, one-sample Wilcoxon, descriptives and fold intervals.
 
 They are for setting beside the paper, and support no conclusion; `docs/statistics.md` says why.
 """
@@ -11,6 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import stats
 
+from foldsafe.metrics.bootstrap import TAIL, Interval
 from foldsafe.metrics.compare import DECIMALS
 from foldsafe.metrics.tables import SIGNIFICANCE, fold_metrics_table
 
@@ -37,6 +38,13 @@ def published_statistics(
             "wilcoxon": {recipe: _plain(_against_zero(own)) for recipe, own in values.items()},
             "descriptives": {recipe: _plain(_descriptives(own)) for recipe, own in values.items()},
         }
+
+
+def across_folds(values: pd.Series) -> Interval:
+    """The mean of the folds' figures with Student's 95% interval, as if the folds were independent."""
+    mean = values.mean(skipna=False)
+    reach = stats.t.isf(TAIL, len(values) - 1) * values.sem(skipna=False)
+    return float(mean), float(mean - reach), float(mean + reach)
 
 
 def _anova(samples: Sequence[NDArray]) -> dict[str, Any]:

@@ -14,6 +14,9 @@ from scipy.sparse import csr_array
 
 PER_CLASS = ("sensitivity", "specificity", "ppv", "npv", "f1", "auc")
 METRICS = ("accuracy", "balanced_accuracy", "mcc", "calibration_error", *PER_CLASS)
+WEIGHTED = ("weighted_ppv", "weighted_sensitivity", "weighted_f1")  # means over the classes, by their sizes
+ERRORS = ("rmse", "mae", "mape", "mse", "smape")  # of the probabilities; lower is better
+PAPERS_METRICS = (*WEIGHTED, *ERRORS)  # for setting beside papers that report them
 CALIBRATION_BINS = 10
 
 
@@ -26,7 +29,7 @@ class Cases:
     groups: NDArray  # (cases,) in 0..group_count-1
     class_count: int
     group_count: int  # of the whole table, so that all its recipes and repeats take the same weights
-    probabilities: NDArray | None = None  # (cases, classes); only AUC and calibration need them
+    probabilities: NDArray | None = None  # (cases, classes); for AUC, calibration and errors
 
     def tally(self, rows: NDArray, row_count: int, amounts: ArrayLike = 1.0) -> csr_array:
         """Add each case's amount to its row, in its group's column."""
@@ -60,6 +63,19 @@ class Cases:
         confidence = self.probabilities[np.arange(len(self.labels)), self.predicted]
         bins = np.searchsorted(np.arange(1, CALIBRATION_BINS) / CALIBRATION_BINS, confidence)
         return self.tally(bins, CALIBRATION_BINS, (self.labels == self.predicted) - confidence)
+
+    @cached_property
+    def errors(self) -> NDArray:
+        """(4, groups): the sums of the squared, absolute, percentage and symmetric percentage errors.
+
+        The first two set the probabilities against one-hot labels. The others would divide by those
+        labels' zeros, so they take the true class alone.
+        """
+        assert self.probabilities is not None
+        misses = self.probabilities - np.eye(self.class_count)[self.labels]
+        q = self.probabilities[np.arange(len(self.labels)), self.labels]
+        amounts = (misses**2).mean(axis=1), np.abs(misses).mean(axis=1), 1 - q, 2 * (1 - q) / (1 + q)
+        return np.array([np.bincount(self.groups, each, self.group_count) for each in amounts])
 
     @cached_property
     def rankings(self) -> list[tuple[csr_array, csr_array]]:
@@ -101,7 +117,7 @@ def parts(cases: Cases, metrics: Collection[str], weights: NDArray) -> dict[str,
     """Score (groups, resamples) weights, giving (parts, resamples) for each metric.
 
     The parts are the classes of a macro average, the bins of the calibration error, or the figure alone.
-    A zero denominator gives NaN.
+    The part of RMSE is its square. A zero denominator gives NaN.
     """
     true, called, hit = cases.truths @ weights, cases.calls @ weights, cases.hits @ weights
     total, right = true.sum(axis=0, keepdims=True), hit.sum(axis=0, keepdims=True)
@@ -118,6 +134,9 @@ def parts(cases: Cases, metrics: Collection[str], weights: NDArray) -> dict[str,
         ]
         return 1 - np.array(misordered) / (true * (total - true))
 
+    def weighted(per_class: NDArray) -> NDArray:
+        return np.where(true > 0, true * per_class, 0).sum(axis=0) / total
+
     formulas = {
         "accuracy": lambda: right / total,
         "majority_accuracy": lambda: true[cases.sizes.argmax()] / total,
@@ -130,6 +149,14 @@ def parts(cases: Cases, metrics: Collection[str], weights: NDArray) -> dict[str,
         "npv": lambda: rejected / (total - called),
         "f1": lambda: 2 * hit / (true + called),
         "auc": auc,
+        "weighted_ppv": lambda: weighted(hit / called),
+        "weighted_sensitivity": lambda: right / total,
+        "weighted_f1": lambda: weighted(2 * hit / (true + called)),
+        "rmse": lambda: cases.errors[0] @ weights / total,
+        "mse": lambda: cases.errors[0] @ weights / total,
+        "mae": lambda: cases.errors[1] @ weights / total,
+        "mape": lambda: cases.errors[2] @ weights / total,
+        "smape": lambda: cases.errors[3] @ weights / total,
     }
     with np.errstate(invalid="ignore"):
         return {metric: formulas[metric]() for metric in metrics}
@@ -145,7 +172,12 @@ def overall(cases: Cases, metric: str, its_parts: NDArray) -> NDArray:
         return np.abs(its_parts).sum(axis=0)
     if is_macro(metric) and cases.sizes.any():
         return its_parts[cases.sizes > 0].mean(axis=0)
-    return its_parts[0]
+    return np.sqrt(its_parts[0]) if metric == "rmse" else its_parts[0]
+
+
+def ceiling(metric: str, class_count: int) -> float:
+    """The highest that a metric's parts can be."""
+    return 2 / class_count if metric in ("rmse", "mse", "mae") else 2 if metric == "smape" else 1
 
 
 def figures(cases: Cases, metrics: Collection[str]) -> dict[str, float]:

@@ -3,7 +3,7 @@
 `leaking` names the files whose group was trained on. Only the `with_leaks_` figures count them.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import combinations
 
 import numpy as np
@@ -21,7 +21,7 @@ from foldsafe.metrics.bootstrap import (
 )
 from foldsafe.metrics.compare import corrected_t_test, holm, wilcoxon
 from foldsafe.metrics.levels import levels_of
-from foldsafe.metrics.scores import METRICS, PER_CLASS, Cases, figures
+from foldsafe.metrics.scores import METRICS, PAPERS_METRICS, PER_CLASS, Cases, figures
 
 PRIMARY_METRICS = ("balanced_accuracy", "accuracy", "mcc", "f1", "auc")  # higher is better in all
 SIGNIFICANCE = 0.05
@@ -41,7 +41,7 @@ def metrics_table(
     rows: list[tuple] = []
     for recipe, repeats in _repeats(predictions, classes, counts).items():
         votes = [cases.by_patient() for cases in repeats]
-        metrics = (*METRICS, "majority_accuracy")
+        metrics = (*METRICS, "majority_accuracy", *PAPERS_METRICS)
         scored = resample([*repeats, *votes], metrics, seed)
         rows += _metric_rows(recipe, "", scored[: len(repeats)], metrics, classes)
         rows += _metric_rows(recipe, "patient_", scored[len(repeats) :], METRICS, classes)
@@ -56,7 +56,7 @@ def fold_metrics_table(
     classes: Sequence[str],
     leaking: Collection[str] = (),
     *,
-    metrics: Collection[str] = METRICS,
+    metrics: Collection[str] = (*METRICS, *PAPERS_METRICS),
 ) -> pd.DataFrame:
     """The overall figures of each fold, per image."""
     rows = []
@@ -101,12 +101,37 @@ def comparisons_table(
     seed: int = 0,
 ) -> pd.DataFrame:
     """Every pair of recipes on the primary metric. `difference` is a's figure less b's."""
+    pairs = combinations(predictions["recipe"].unique(), 2)
+    return with_verdicts(differences_table(predictions, classes, metric, pairs, leaking, seed))
+
+
+def draws_by_recipe(
+    predictions: pd.DataFrame,
+    classes: Sequence[str],
+    metrics: Collection[str],
+    leaking: Collection[str],
+    seed: int,
+) -> dict[str, dict[str, np.ndarray]]:
+    """Each recipe's figures by metric, observed and then resampled. All take the same resamples."""
+    draws = {}
+    for recipe, repeats in _repeats(predictions, classes, _counts(predictions, leaking)).items():
+        scored = resample(repeats, metrics, seed)
+        draws[recipe] = {metric: overall_draws(scored, metric) for metric in metrics}
+    return draws
+
+
+def differences_table(
+    predictions: pd.DataFrame,
+    classes: Sequence[str],
+    metric: str,
+    pairs: Iterable[tuple[str, str]],
+    leaking: Collection[str],
+    seed: int,
+) -> pd.DataFrame:
+    """Each pair's difference with its interval and tests, before any correction for their number."""
     _require_primary(metric)
     counts = _counts(predictions, leaking)
-    draws = {
-        recipe: overall_draws(resample(repeats, [metric], seed), metric)
-        for recipe, repeats in _repeats(predictions, classes, counts).items()
-    }
+    draws = draws_by_recipe(predictions, classes, [metric], leaking, seed)
     by_fold = fold_metrics_table(predictions, classes, leaking, metrics=[metric]).pivot(
         index=["repeat", "fold"], columns="recipe", values="value"
     )
@@ -117,16 +142,21 @@ def comparisons_table(
     unseen = unseen_share(predictions["group"][counts].nunique())
 
     rows = []
-    for a, b in combinations(draws, 2):
-        difference, low, high = percentiles(draws[a] - draws[b])
+    for a, b in pairs:
+        difference, low, high = percentiles(draws[a][metric] - draws[b][metric])
         if np.isclose(low, high):  # agreeing on these patients is not agreeing on all
             low, high = np.clip([difference - unseen, difference + unseen], -1, 1)
         paired = (by_fold[a] - by_fold[b]).dropna()
         tests = (*corrected_t_test(paired, test_to_train), wilcoxon(paired))
         rows.append((metric, a, b, difference, low, high, *tests))
-    table = pd.DataFrame(
+    return pd.DataFrame(
         rows, columns=["metric", "a", "b", "difference", "low", "high", "t", "p", "p_wilcoxon"]
     )
+
+
+def with_verdicts(differences: pd.DataFrame) -> pd.DataFrame:
+    """Add Holm's correction over these rows, and what each then shows."""
+    table = differences.copy()
     table.insert(len(table.columns) - 1, "p_holm", holm(table["p"]))
     return table.assign(verdict=[_verdict(row) for _, row in table.iterrows()])
 

@@ -48,6 +48,7 @@ class Paper:
     claims: tuple[Claim, ...] = ()
     gains: dict[str, dict[str, str]] = field(default_factory=dict)  # the method's, by metric and rival
     milliseconds: dict[str, str] = field(default_factory=dict)  # the method's per image, by data set
+    search_claim: str = ""  # what its search is said to have found
     remarks: list[str] = field(default_factory=list)  # on how to read the claims
 
     @property
