@@ -1,4 +1,4 @@
-"""A timm network as a graph from pixels to features."""
+"""A pretrained network as a module from pixels to features, tokens or maps."""
 
 from pathlib import Path
 from typing import Any
@@ -9,27 +9,40 @@ import torch
 from torch import Tensor, nn
 
 from foldsafe.core.errors import InputError
+from foldsafe.nets.classics import CLASSICS
 from foldsafe.nets.export import export
 
 
-class Frozen(nn.Module):
-    """uint8 (n, side, side, 3) to pooled features or, given blocks, to their tokens."""
+class Features(nn.Module):
+    """uint8 (n, side, side, 3) to what the network's last layer would read, (n, width)."""
 
     centre: Tensor
     spread: Tensor
 
-    def __init__(self, network: Any, blocks: tuple[int, ...]) -> None:
+    def __init__(self, network: Any) -> None:
         super().__init__()
         self.network = network
-        self.indices = sorted({block - 1 for block in blocks})
         self.register_buffer("centre", 255 * torch.tensor(network.pretrained_cfg["mean"]))
         self.register_buffer("spread", 255 * torch.tensor(network.pretrained_cfg["std"]))
 
+    def normalised(self, pixels: Tensor) -> Tensor:
+        return ((pixels.float() - self.centre) / self.spread).permute(0, 3, 1, 2)
+
     def forward(self, pixels: Tensor) -> Tensor:
-        x = ((pixels.float() - self.centre) / self.spread).permute(0, 3, 1, 2)
-        if not self.indices:
-            return self.network(x)
-        tokens = torch.stack(self.tokens(x), dim=1)
+        return self.network(self.normalised(pixels))
+
+
+class Tokens(Features):
+    """To some blocks' tokens, float16 (n, blocks, tokens, width)."""
+
+    def __init__(self, network: Any, blocks: tuple[int, ...]) -> None:
+        super().__init__(network)
+        if max(blocks) > len(network.feature_info):
+            raise ValueError(f"it has {len(network.feature_info)} blocks")
+        self.indices = sorted({block - 1 for block in blocks})
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        tokens = torch.stack(self.tokens(self.normalised(pixels)), dim=1)
         return nn.functional.layer_norm(tokens, tokens.shape[-1:]).half()  # half the disk
 
     def tokens(self, x: Tensor) -> list[Tensor]:
@@ -43,7 +56,30 @@ class Frozen(nn.Module):
         return [maps.flatten(2).mT for maps in self.network.forward_intermediates(x, **options)]
 
 
-def load_backbone(name: str, weights: Path, side: int, blocks: tuple[int, ...]) -> Frozen:
+class Maps(Features):
+    """To the last activation at a stride, float16 (n, channels, height, width)."""
+
+    def __init__(self, network: Any, stride: int) -> None:
+        super().__init__(network)
+        last_at = {block["reduction"]: index for index, block in enumerate(network.feature_info)}
+        if stride not in last_at:
+            raise ValueError(f"its strides are {', '.join(map(str, last_at))}")
+        self.index = last_at[stride]
+        # EfficientNet widens its maps once more after the last block that timm lists.
+        self.widened = stride == max(last_at) and network.num_features != network.feature_info[-1]["num_chs"]
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        x = self.normalised(pixels)
+        if self.widened:
+            return self.network.forward_features(x).half()
+        options = {"indices": [self.index], "intermediates_only": True, "stop_early": True}
+        return self.network.forward_intermediates(x, **options)[0].half()
+
+
+def load_network(name: str, weights: Path, side: int) -> nn.Module:
+    """The network without its last layer. The file must hold every weight, and no other."""
+    if name in CLASSICS:
+        return CLASSICS[name](weights)
     config = timm.get_pretrained_cfg(name)
     size: dict[str, Any] = {"img_size": side} if config and config.fixed_input_size else {}
     # Asked for no classifier, timm would stop checking the file and leave missing weights random.
@@ -51,22 +87,36 @@ def load_backbone(name: str, weights: Path, side: int, blocks: tuple[int, ...]) 
         name, pretrained=True, pretrained_cfg_overlay={"file": str(weights)}, **size
     )
     network.reset_classifier(0)
-    if blocks and max(blocks) > len(network.feature_info):
-        raise ValueError(f"it has {len(network.feature_info)} blocks")
-    return Frozen(network, blocks).eval()
+    return network
 
 
-def export_backbone(name: str, weights: Path, side: int, blocks: tuple[int, ...]) -> bytes:
-    example = np.zeros((1, side, side, 3), np.uint8)
+def load_backbone(
+    name: str, weights: Path, side: int, blocks: tuple[int, ...] = (), stride: int | None = None
+) -> Features:
+    """Tokens if given blocks, maps if given a stride, and otherwise features. It is tried on one image."""
     try:
-        frozen = load_backbone(name, weights, side, blocks)
+        network = load_network(name, weights, side)
+        module = Tokens(network, blocks) if blocks else Maps(network, stride) if stride else Features(network)
         with torch.no_grad():
-            frozen(torch.from_numpy(example))
+            module.eval()(torch.from_numpy(blank(side)))
     except Exception as error:  # timm checks its arguments with assertions and errors of many kinds
-        wanted = f"{side} px" + (f" with blocks {list(blocks)}" if blocks else "")
+        wanted, advice = "", ""
+        if blocks:
+            wanted, advice = f" with blocks {list(blocks)}", " The blocks must exist and have one shape."
+        elif stride:
+            wanted = f" with stride {stride}"
         raise InputError(
-            f"{name} cannot be run at {wanted} from {weights}: {str(error)[:300]}\n"
-            "Check that the file holds this network's weights, that the network takes that size, "
-            "and that the blocks exist and have one shape."
+            f"{name} cannot be run at {side} px{wanted} from {weights}: {str(error)[:300]}\n"
+            f"Check that the file holds this network's weights and that the network takes that size.{advice}"
         ) from error
-    return export(frozen, example).SerializeToString()
+    return module
+
+
+def blank(side: int) -> np.ndarray:
+    return np.zeros((1, side, side, 3), np.uint8)
+
+
+def export_backbone(
+    name: str, weights: Path, side: int, blocks: tuple[int, ...], stride: int | None
+) -> bytes:
+    return export(load_backbone(name, weights, side, blocks, stride), blank(side)).SerializeToString()

@@ -17,7 +17,7 @@ from foldsafe.stages.network import Network
 @STEPS.register("backbone")
 @dataclass(frozen=True)
 class Backbone:
-    """A frozen timm network's pooled features."""
+    """A frozen network's pooled features."""
 
     takes: ClassVar[Form] = "pixels"
     gives: ClassVar[Form] = "features"
@@ -29,7 +29,7 @@ class Backbone:
         return weights_digest(self.name)
 
     def build(self, shape: tuple[int, ...]) -> Fixed:
-        return frozen_network(self, side=shape[0], blocks=())
+        return frozen_network(self, side=shape[0])
 
 
 @STEPS.register("tokens")
@@ -51,15 +51,36 @@ class Tokens:
         return frozen_network(self, side=shape[0], blocks=self.blocks)
 
 
-def frozen_network(step: Backbone | Tokens, side: int, blocks: tuple[int, ...]) -> Network:
+@STEPS.register("maps")
+@dataclass(frozen=True)
+class Maps:
+    """A frozen network's last activation at a stride: at 16, an image of 224 px gives maps of 14 x 14."""
+
+    takes: ClassVar[Form] = "pixels"
+    gives: ClassVar[Form] = "maps"
+    version: ClassVar[int] = 1
+
+    name: str = "resnet18.a1_in1k"
+    stride: Annotated[int, Ge(1)] = 32
+
+    def fingerprint(self) -> str:
+        return weights_digest(self.name)
+
+    def build(self, shape: tuple[int, ...]) -> Fixed:
+        return frozen_network(self, side=shape[0], stride=self.stride)
+
+
+def frozen_network(
+    step: Backbone | Tokens | Maps, side: int, blocks: tuple[int, ...] = (), stride: int | None = None
+) -> Network:
     """Export the network once, and from then on do without torch."""
-    key = key_of(step.name, step.version, step.fingerprint(), side, blocks)
+    key = key_of(step.name, step.version, step.fingerprint(), side, stride or blocks)
     path = cache_folder("networks") / f"{key}.onnx"
     if not path.exists():
         from foldsafe.nets.backbone import export_backbone
 
         with replacing(path) as scratch:
-            scratch.write_bytes(export_backbone(step.name, weights_file(step.name), side, blocks))
+            scratch.write_bytes(export_backbone(step.name, weights_file(step.name), side, blocks, stride))
     return Network(path.read_bytes())
 
 
