@@ -23,7 +23,8 @@ def overlay(picture: NDArray[np.uint8], heat: HeatMap) -> NDArray[np.uint8]:
     floor = max(0, np.median(heat.values))
     if floor == heat.values.max():  # most of the picture ties for hottest
         floor = max(0, heat.values.min())
-    levels = 255 * (heat.values - floor) / (heat.values.max() - floor)
+    # Clipped first: interpolation overshoots beside a very cold cell, which would look like heat.
+    levels = 255 * (heat.values - floor).clip(min=0) / (heat.values.max() - floor)
     level = stretched_over(levels, *picture.shape[:2]).clip(0, 255).astype(np.uint8)
     scale = np.linspace(0, 1, 256)
     colours = [np.interp(scale, np.linspace(0, 1, len(COLOURS)), channel) for channel in COLOURS.T]

@@ -15,6 +15,7 @@ from foldsafe.explain.memory import plain, recalled
 from foldsafe.model.calibration import Temperature
 from foldsafe.stages.backbone import Pool
 from foldsafe.stages.base import Fixed, softmax, through
+from foldsafe.stages.channels import Average
 
 TOLERANCE = 0.01  # in the logarithm of each probability
 NEGLIGIBLE = 1e-20  # a probability below this may have underflowed
@@ -68,16 +69,20 @@ def token_places(tokens: NDArray) -> NDArray:
     first, others = tokens[:, :1].astype(np.float32), tokens[:, 1:].astype(np.float32)
     share = side**2 / others.shape[1]
     if extra:
-        patches = share * others[:, extra - 1 :] + others[:, : extra - 1].sum(1, keepdims=True) / len(
-            others[0]
-        )
+        registers = others[:, : extra - 1].sum(axis=1, keepdims=True) / others.shape[1]
+        patches = share * others[:, extra - 1 :] + registers
         first = np.broadcast_to(first, patches.shape)
     else:  # a CNN's first token is its top left corner
-        patches = share * np.concatenate([0 * first, others], axis=1)
-        first = np.concatenate([side**2 * first, 0 * others], axis=1)
+        patches = share * np.concatenate([np.zeros_like(first), others], axis=1)
+        first = np.concatenate([side**2 * first, np.zeros_like(others)], axis=1)
     pairs = np.stack([first, patches], axis=2).swapaxes(0, 1)
     return pairs.reshape(side, side, *pairs.shape[1:])
 
 
+def map_places(maps: NDArray) -> NDArray:
+    """(channels, rows, columns) to (rows, columns, channels, 1, 1)."""
+    return np.moveaxis(maps, 0, -1)[..., None, None]
+
+
 # For each stage that averages over the picture: one image as a grid of inputs whose outputs have its mean.
-PLACES: dict[type, Callable[[NDArray], NDArray]] = {Pool: token_places}
+PLACES: dict[type, Callable[[NDArray], NDArray]] = {Pool: token_places, Average: map_places}

@@ -32,6 +32,8 @@ class HeatMap:
 def heat_map(stages: Sequence[Fixed], picture: NDArray[np.uint8], label: int) -> HeatMap:
     """`stages` lead from pictures to probabilities, `picture` is (h, w, 3), and `label` counts from 0."""
     maps = class_maps(stages, picture)
-    if maps is None:
-        return HeatMap(occlusion_map(stages, picture, label), "occlusion")
-    return HeatMap(maps[label] - np.delete(maps, label, axis=0).mean(axis=0), "exact")
+    if maps is not None:
+        values = maps[label] - np.delete(maps, label, axis=0).mean(axis=0)
+        if np.ptp(values) > FAINTEST:  # a head that reads only the class token still depends on the picture
+            return HeatMap(values, "exact")
+    return HeatMap(occlusion_map(stages, picture, label), "occlusion")
