@@ -16,6 +16,7 @@ from PIL import Image
 from foldsafe.core.files import replacing, write_json
 from foldsafe.core.tables import write_table
 from foldsafe.experiment.crossval import Cohort
+from foldsafe.explain import HeatMap, overlay
 from foldsafe.model.fit import fit_chain, shared_steps
 from foldsafe.recipe.recipe import Recipe
 from foldsafe.stages.base import STEPS, Chain, through
@@ -110,22 +111,9 @@ def attention_pictures(chain: Chain, cohort: Cohort, held: NDArray, rng: Generat
     x = through(fitted.learned[:-1], features(shown.sample.digests, fitted.shared)[:])
     maps = cast(Any, fitted.learned[-1]).maps(x).astype(np.float32)
     maps = maps.reshape(len(x), -1, *maps.shape[-2:]).mean(axis=1)
-    pictures = [
-        [
-            {"title": "image", "pixels": pixels},
-            {"title": f"{weights.min():.2f} to {weights.max():.2f}", "pixels": overlaid(pixels, weights)},
-        ]
-        for pixels, weights in zip(features(shown.sample.digests, pixel_steps(chain))[:], maps, strict=True)
-    ]
+    pictures = []
+    for pixels, weights in zip(features(shown.sample.digests, pixel_steps(chain))[:], maps, strict=True):
+        span = f"{weights.min():.2f} to {weights.max():.2f}"
+        coloured = overlay(pixels, HeatMap(weights, "exact"))
+        pictures.append([{"title": "image", "pixels": pixels}, {"title": span, "pixels": coloured}])
     return described(shown, pictures)
-
-
-def overlaid(pixels: NDArray, weights: NDArray) -> NDArray:
-    """The picture in grey under a map, which is stretched from its lowest weight to its highest."""
-    from matplotlib import colormaps
-
-    picture = Image.fromarray(pixels).convert("L").convert("RGB")
-    stretched = Image.fromarray((weights - weights.min()) / max(np.ptp(weights), 1e-6))
-    smooth = np.asarray(stretched.resize(picture.size, Image.Resampling.BILINEAR))
-    colours = Image.fromarray(colormaps["inferno"](smooth, bytes=True)[..., :3])
-    return np.asarray(Image.blend(picture, colours, 0.55))

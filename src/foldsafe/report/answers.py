@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from foldsafe.core.errors import counted, some
 from foldsafe.core.findings import SEVERITIES
 from foldsafe.metrics.tables import NO_DIFFERENCE
+from foldsafe.report.claims import LEAKY, SideBySide, side_by_side
 from foldsafe.report.run import Run
 from foldsafe.report.scores import Score, Scores, capital, chance, percent, primary_metric, undefined
 
@@ -44,6 +45,7 @@ class Answers:
     prices: list[Price]
     price: list[str]
     tally: str  # of the findings
+    side_by_side: SideBySide | None  # a reproduction opens with this
 
 
 def answers_of(run: Run) -> Answers:
@@ -54,25 +56,44 @@ def answers_of(run: Run) -> Answers:
         cautions.append("This run did not finish. Run the same command again to resume it.")
     return Answers(
         data=data_line(run),
-        cautions=cautions,
+        cautions=cautions + scale_lines(run) + stand_in_lines(run),
         headline=headline,
         subject="new groups of images" if run.without_id else "new patients",
         chance=chance(run, headline.metric) if headline else float("nan"),
-        good=how_good(run, headline) if headline else [],
+        good=how_good(run, headline) if headline and not run.paper else [],
         sure=how_sure(run, headline) if headline else [],
         grouping=grouping_line(run),
         prices=prices,
-        price=[price_line(price, run.winner) for price in prices],
+        price=[price_line(price, run.featured) for price in prices],
         tally=tally(run),
+        side_by_side=side_by_side(run),
     )
 
 
+def scale_lines(run: Run) -> list[str]:
+    if not run.paper or run.info["settings"].get("scale") != "laptop":
+        return []
+    return [
+        "This ran at laptop scale, with less training and search than the paper's. That can lower its figures."
+    ]
+
+
+def stand_in_lines(run: Run) -> list[str]:
+    users: dict[str, list[str]] = {}
+    for recipe in run.scored:
+        for words in run.standing_in(recipe):
+            users.setdefault(words, []).append(f"“{recipe}”")
+    listed = "; ".join(f"{words} in {some(recipes, 3)}" for words, recipes in users.items())
+    return [f"These figures are of stand-in networks: {listed}."] if users else []
+
+
 def headline_of(run: Run) -> Score | None:
-    scores = Scores(run.metrics, run.winner)
+    scores = Scores(run.metrics, run.featured)
     if not scores:
         return None
     metric = primary_metric(run)
-    return scores(metric, prefix="selection_corrected_" if f"selection_corrected_{metric}" in scores else "")
+    picked = not run.paper and f"selection_corrected_{metric}" in scores
+    return scores(metric, prefix="selection_corrected_" if picked else "")
 
 
 def data_line(run: Run) -> str:
@@ -129,17 +150,20 @@ def how_sure(run: Run, headline: Score) -> list[str]:
     if rows.empty:
         return ["Every held-out image leaks, so none is left to score. Let foldsafe make the folds."]
     groups = rows["group"].nunique()
+    subject = f"The result of “{run.featured}” on grouped folds" if run.paper else "It"
     lines = [
-        f"It rests on {counted(rows['file'].nunique(), 'image')} in {counted(groups, 'group')}, "
+        f"{subject} rests on {counted(rows['file'].nunique(), 'image')} in {counted(groups, 'group')}, "
         "each scored by a model that never saw its group."
     ]
+    if run.paper:
+        lines += leak_lines(run, Scores(run.metrics, run.featured), headline.metric)
     if headline.low <= chance(run, headline.metric) <= headline.high:
         lines.append(f"There is {NO_DIFFERENCE} from chance.")
     elif headline.high < chance(run, headline.metric):
         lines.append("That is worse than chance.")
     ties = run.comparisons[run.comparisons["verdict"] == NO_DIFFERENCE]
     rivals = [*ties.loc[ties["a"] == run.winner, "b"], *ties.loc[ties["b"] == run.winner, "a"]]
-    if rivals:
+    if rivals and not run.paper:  # a paper's arms are tested within its own comparisons
         others = f"“{rivals[0]}”" if len(rivals) == 1 else f"{len(rivals)} of the other recipes"
         lines.append(f"There is {NO_DIFFERENCE} between “{run.winner}” and {others}.")
     per_class = rows.groupby("label")["group"].nunique()
@@ -172,10 +196,12 @@ def grouping_line(run: Run) -> str:
 
 
 def prices_of(run: Run) -> list[Price]:
-    """The winner under each leaky protocol; where it was not run under one, the first recipe that was."""
+    """The featured recipe under each leaky protocol but a paper's; failing that, the first that was run."""
     metric, prices = primary_metric(run), []
     for protocol, rows in run.leaky_metrics.groupby("protocol", sort=False):
-        recipe = run.winner if run.winner in set(rows["recipe"]) else rows["recipe"].iloc[0]
+        if protocol in LEAKY:
+            continue
+        recipe = run.featured if run.featured in set(rows["recipe"]) else rows["recipe"].iloc[0]
         leaky, honest = Scores(rows, recipe)(metric), Scores(run.metrics, recipe)(metric)
         prices.append(Price(str(recipe), str(protocol), leaky, honest))
     return prices

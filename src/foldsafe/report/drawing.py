@@ -60,10 +60,17 @@ def styled(draw: Callable[Arguments, Figure]) -> Callable[Arguments, Figure]:
 
 
 def canvas(
-    x: str, y: str, *, width: float = WIDTH, height: float = 2.7, left: float = 0.62, below: float = 0.5
+    x: str,
+    y: str,
+    *,
+    width: float = WIDTH,
+    height: float = 2.7,
+    left: float = 0.62,
+    right: float = 0.2,
+    below: float = 0.5,
 ) -> tuple[Figure, Axes]:
     """One plot `height` inches tall, with its margins given: a layout engine would draw it twice."""
-    above, right = 0.1, 0.2
+    above = 0.1
     tall = above + height + below
     figure = Figure(figsize=(width, tall))
     axes = figure.add_axes((left / width, below / tall, 1 - (left + right) / width, height / tall))
@@ -71,6 +78,14 @@ def canvas(
     axes.xaxis.set_label_coords(0.5, -(min(below, 0.5) - 0.22) / height)
     axes.yaxis.set_label_coords(-(left - 0.17) / (width - left - right), 0.5)
     return figure, axes
+
+
+def look_of(place: int) -> dict[str, Any]:
+    """The style of one of several lines. The first stands out, and past the colours they are grey."""
+    if place >= len(COLOURS):
+        return {"color": MUTED, "dashes": DASHES[place % len(DASHES)], "linewidth": 1}
+    first = place == 0
+    return {"color": COLOURS[place], "dashes": DASHES[place], "linewidth": 1.3 + first, "zorder": 3 + first}
 
 
 def legend_room(entries: int) -> float:

@@ -6,8 +6,9 @@ from pathlib import Path
 from numpy.typing import NDArray
 
 from foldsafe.core.files import replacing
-from foldsafe.report import sections
+from foldsafe.report import reproduction, sections
 from foldsafe.report.answers import answers_of
+from foldsafe.report.exhibits import exhibits
 from foldsafe.report.pictures import Thumbnails
 from foldsafe.report.rendering import render
 from foldsafe.report.run import Run
@@ -29,7 +30,14 @@ def write_report(run: Path, pixels: Callable[[str], NDArray] | None = None) -> P
         performance=sections.performance(reader),
         data=sections.data(reader),
         searches=sections.searches(reader),
-        published=sections.published(reader),
+        optimisers=sections.optimisers(reader),
+        published={} if reader.paper else sections.published(reader, reader.published_statistics),
+        departures=sections.departures(reader),
+        comparisons=reproduction.comparisons(reader),
+        charts=reproduction.charts(reader),
+        protocol=reproduction.protocol(reader),
+        fold_confusions=reproduction.fold_confusions(reader, reader.headline_rows),
+        exhibits=exhibits(reader),
     )
     path = reader.folder / "report.html"
     with replacing(path) as scratch:

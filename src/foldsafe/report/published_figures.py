@@ -1,4 +1,4 @@
-"""The plots that accompany the ANOVA of the BERSFS-CNN paper. `values` has each recipe's accuracies."""
+"""The plots that accompany each comparison in the BERSFS-CNN paper. `values` has each recipe's accuracies."""
 
 from collections.abc import Mapping, Sequence
 
@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 from scipy.stats import probplot
+from sklearn.metrics import roc_curve
 
 from foldsafe.report.drawing import (
     BLUE,
@@ -20,10 +21,12 @@ from foldsafe.report.drawing import (
     add_legend,
     canvas,
     legend_room,
+    look_of,
     room_for,
     short,
     styled,
 )
+from foldsafe.report.prediction_figures import in_percent, one_against_rest
 
 Values = Mapping[str, Sequence[float]]
 HEIGHT = 1.9
@@ -65,9 +68,10 @@ def qq_figure(values: Values) -> Figure:
 
 def by_recipe(values: Values, across: str) -> tuple[Figure, Axes]:
     """A plot with row i, counted from the top, for recipe i."""
-    names = [short(name, 18) for name in values]
-    figure, axes = canvas(across, "", height=max(HEIGHT, 0.2 * len(names)), left=room_for(names))
-    axes.set_yticks(range(len(names)), names, color=INK)
+    names = [[short(line, 18) for line in name.split("\n")] for name in values]
+    height = max(HEIGHT, len(names) * (0.1 + 0.1 * max(map(len, names))))
+    figure, axes = canvas(across, "", height=height, left=max(map(room_for, names)))
+    axes.set_yticks(range(len(names)), ["\n".join(lines) for lines in names], color=INK, linespacing=0.95)
     axes.set_ylim(len(names) - 0.5, -0.5)
     axes.grid(False, axis="y")
     return figure, axes
@@ -120,5 +124,23 @@ def histogram_figure(values: Values, unit: str) -> Figure:
         stacked = stacked + counts
     axes.locator_params("x", nbins=4)
     axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
-    add_legend(figure, steps, [short(name, 32) for name in values])
+    add_legend(figure, steps, [short(name, 40) for name in values])
+    return figure
+
+
+@styled
+def arms_roc_figure(arms: Mapping[str, pd.DataFrame], classes: Sequence[str]) -> Figure:
+    """For each arm's predictions, the classes' mean sensitivity at each rate of false alarms."""
+    figure, axes = canvas(
+        "False alarms (1 − specificity)", "Sensitivity", height=2.2, below=legend_room(len(arms))
+    )
+    alarms = np.linspace(0, 1, 101) ** 2  # finest where the curves bend
+    lines = []
+    for place, rows in enumerate(arms.values()):
+        curves = [roc_curve(*pair)[:2] for pair in one_against_rest(rows, classes).values()]
+        mean = np.mean([np.interp(alarms, *curve) for curve in curves], axis=0)
+        lines += axes.plot([0, *alarms], [0, *mean], **look_of(place))
+    axes.plot([0, 1], [0, 1], color=FAINT, linewidth=1)
+    add_legend(figure, lines, [short(name, 40) for name in arms])
+    in_percent(figure)
     return figure

@@ -8,7 +8,9 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from foldsafe.core.errors import counted
+from foldsafe.metrics.scores import ERRORS
 from foldsafe.report.answers import DISCLAIMER, basis_name
+from foldsafe.report.claims import claimed_value
 from foldsafe.report.scores import Score, Scores, capital, number, p_value, percent
 
 
@@ -62,10 +64,10 @@ def environment() -> Environment:
         undefined=StrictUndefined,
     )
     words = (basis_name, capital, counted, first_sentence, fitting, setting)
-    for function in (*words, duration, number, p_value, percent, position):
+    for function in (*words, claimed_value, duration, number, p_value, percent, position):
         templates.filters[function.__name__] = function
     templates.filters["thousands"] = "{:,}".format
-    templates.globals.update(Score=Score, Scores=Scores, DISCLAIMER=DISCLAIMER)
+    templates.globals.update(Score=Score, Scores=Scores, DISCLAIMER=DISCLAIMER, ERRORS=ERRORS)
     return templates
 
 

@@ -14,6 +14,7 @@ from foldsafe.core.tables import read_table
 
 PAIRS = "a,b,kind,score"
 METRICS = "recipe,metric,class,value,low,high"
+COMPARISONS = "metric,a,b,difference,low,high,t,p,p_holm,p_wilcoxon,verdict"
 PREDICTIONS = "recipe,repeat,fold,file,group,label,predicted"
 
 
@@ -52,6 +53,42 @@ class Run:
     def winner(self) -> str | None:
         """The recipe with the best primary metric. An audit has none."""
         return self.info.get("winner")
+
+    @property
+    def paper(self) -> dict[str, Any]:
+        """What a reproduction follows: the paper's arms, comparisons and claims."""
+        return self.info.get("paper") or {}
+
+    @cached_property
+    def scored(self) -> list[str]:
+        """The recipes that have figures, in the order that they ran."""
+        return list(self.metrics["recipe"].unique())
+
+    @property
+    def featured(self) -> str | None:
+        """The recipe that the report shows in full: a paper's method if it ran, or else the winner."""
+        return self.paper["arms"][0] if self.paper and self.paper["arms"][0] in self.scored else self.winner
+
+    def title(self, recipe: str) -> str:
+        """The paper's name for a recipe, or else our own."""
+        return self.paper.get("titles", {}).get(recipe, recipe)
+
+    def stand_ins(self, recipe: str) -> dict[str, str]:
+        """The network that ran in place of each that the recipe names, both without their weights' tags."""
+        record = next((each for each in self.info.get("recipes") or [] if each["name"] == recipe), {})
+        pairs = (record.get("stand_ins") or {}).items()
+        return {named.partition(".")[0]: used.partition(".")[0] for named, used in pairs}
+
+    def standing_in(self, recipe: str) -> list[str]:
+        return [f"{used} in place of {named}" for named, used in self.stand_ins(recipe).items()]
+
+    def named(self, recipe: str) -> str:
+        """A recipe's name for a sentence, with any stand-ins."""
+        return recipe + "".join(f" ({words})" for words in self.standing_in(recipe))
+
+    def plot_name(self, recipe: str) -> str:
+        """A recipe's title for a figure, with any stand-ins on further lines."""
+        return self.title(recipe) + "".join(f"\n({used})" for used in self.stand_ins(recipe).values())
 
     @cached_property
     def images(self) -> pd.DataFrame:
@@ -110,12 +147,13 @@ class Run:
 
     @cached_property
     def headline_rows(self) -> pd.DataFrame:
-        """The predictions behind the headline: the winner's, in every repeat, less the images that leak."""
+        """The predictions behind the headline: the featured recipe's repeats, less the images that leak."""
         return self.without_leaks(self.predictions)
 
-    def without_leaks(self, predictions: pd.DataFrame) -> pd.DataFrame:
+    def without_leaks(self, predictions: pd.DataFrame, recipe: str | None = None) -> pd.DataFrame:
         leaking = self.images.loc[self.images["leaks"] == 1, "file"]
-        return predictions[(predictions["recipe"] == self.winner) & ~predictions["file"].isin(leaking)]
+        own = predictions[predictions["recipe"] == (recipe or self.featured)]
+        return own[~own["file"].isin(leaking)]
 
     @cached_property
     def metrics(self) -> pd.DataFrame:
@@ -131,7 +169,33 @@ class Run:
 
     @cached_property
     def comparisons(self) -> pd.DataFrame:
-        return self._table("comparisons.csv", "metric,a,b,difference,low,high,t,p,p_holm,p_wilcoxon,verdict")
+        return self._table("comparisons.csv", COMPARISONS)
+
+    @cached_property
+    def paper_comparisons(self) -> pd.DataFrame:
+        """The tests within each of a paper's comparisons."""
+        return self._table("paper-comparisons.csv", f"comparison,{COMPARISONS}")
+
+    @cached_property
+    def paper_gains(self) -> pd.DataFrame:
+        return self._table("paper-gains.csv", "metric,a,b,gain,low,high")
+
+    @cached_property
+    def paper_statistics(self) -> dict[str, Any]:
+        """What `published_statistics` has, for each of a paper's comparisons."""
+        return self._json("paper-statistics.json", {})
+
+    @cached_property
+    def speed(self) -> pd.DataFrame:
+        return self._table("speed.csv", "recipe,repeat,fold,milliseconds")
+
+    @cached_property
+    def exhibits(self) -> dict[str, Any]:
+        return self._json("exhibits.json", {})
+
+    @cached_property
+    def entropy_gaps(self) -> pd.DataFrame:
+        return self._table("entropy-gap.csv", "file,reached,exact,gap")
 
     @cached_property
     def published_statistics(self) -> dict[str, Any]:

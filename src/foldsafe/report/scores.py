@@ -1,7 +1,7 @@
 """Figures with their intervals, and how they are named and written."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
@@ -51,10 +51,15 @@ class Score:
     value: float = math.nan
     low: float = math.nan
     high: float = math.nan
+    decimal: bool = False  # whatever the metric, as papers write it
 
     @property
     def name(self) -> str:
         return NAMES.get(self.metric, self.metric.replace("_", " "))
+
+    @property
+    def title(self) -> str:
+        return capital(self.name)
 
     @property
     def defined(self) -> bool:
@@ -65,11 +70,11 @@ class Score:
         return not (undefined(self.low) or undefined(self.high))
 
     def written(self, value: float) -> str:
-        return number(value) if self.metric in DECIMAL else percent(value)
+        return number(value) if self.decimal or self.metric in DECIMAL else percent(value)
 
     def gap(self, value: float, sign: str = "") -> str:
         """A difference between two such figures."""
-        if self.metric in DECIMAL or undefined(value):
+        if self.decimal or self.metric in DECIMAL or undefined(value):
             return number(value, f"{sign}.3f")
         return f"{number(100 * value, f'{sign}.1f')} points"
 
@@ -93,7 +98,8 @@ class Score:
 class Scores:
     """One recipe's rows of a metrics table. A figure that the table lacks is undefined."""
 
-    def __init__(self, metrics: pd.DataFrame, recipe: str | None) -> None:
+    def __init__(self, metrics: pd.DataFrame, recipe: str | None, *, decimal: bool = False) -> None:
+        self.decimal = decimal
         rows = metrics.loc[metrics["recipe"] == recipe, ["metric", "class", "value", "low", "high"]]
         self.rows = {(metric, label): rest for metric, label, *rest in rows.itertuples(index=False)}
 
@@ -104,7 +110,7 @@ class Scores:
         return (metric, "") in self.rows
 
     def __call__(self, metric: str, label: str = "", prefix: str = "") -> Score:
-        return Score(metric, *self.rows.get((prefix + metric, label), ()))
+        return replace(Score(metric, *self.rows.get((prefix + metric, label), ())), decimal=self.decimal)
 
 
 def primary_metric(run: Run) -> str:
@@ -116,7 +122,7 @@ def chance(run: Run, metric: str) -> float:
     # A class whose images all leak is not scored, and does not count.
     scored = max(run.headline_rows["label"].nunique(), 2)
     return {
-        "accuracy": Scores(run.metrics, run.winner)("majority_accuracy").value,
+        "accuracy": Scores(run.metrics, run.featured)("majority_accuracy").value,
         "balanced_accuracy": 1 / scored,
         "sensitivity": 1 / scored,
         "auc": 0.5,

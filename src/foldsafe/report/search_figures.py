@@ -1,5 +1,6 @@
-"""Figures of one recipe's searches, from its rows of `Run.trials` and its entries of `searches.json`."""
+"""Figures of searches, from rows of `Run.trials` and entries of `searches.json`."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from foldsafe.report.drawing import (
     add_legend,
     canvas,
     legend_room,
+    look_of,
     room_for,
     short,
     styled,
@@ -98,4 +100,22 @@ def importance_figure(searches: list[dict[str, Any]]) -> Figure:
     axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     axes.grid(False, axis="y")
     add_legend(figure, [bars[0], dots], ["Mean", "One search"])
+    return figure
+
+
+@styled
+def optimisers_figure(trials: Mapping[str, pd.DataFrame]) -> Figure:
+    """The best loss so far of several recipes that search the same space, each averaged over its folds."""
+    names = [short(name, 40) for name in trials]
+    beside = 0.8 + room_for(names)
+    figure, axes = canvas(
+        "Trial", "Best loss so far", width=5.8 + beside, height=2.9, left=0.75, right=beside
+    )
+    lines = []
+    for place, rows in enumerate(trials.values()):
+        mean = best_so_far(rows).mean(axis=1, skipna=False)
+        lines += axes.plot(mean.index + 1, mean, drawstyle="steps-post", **look_of(place))
+    axes.xaxis.set_major_locator(MaxNLocator(8, integer=True))
+    axes.yaxis.set_major_locator(MaxNLocator(5))
+    axes.legend(lines, names, loc="upper left", bbox_to_anchor=(1.02, 1), handlelength=3, borderaxespad=0)
     return figure

@@ -3,12 +3,14 @@
 Matplotlib is imported only by the parts that draw, so an audit's page does without it.
 """
 
+import json
 from typing import Any
 
 import pandas as pd
 
 from foldsafe.report.run import Run
 
+DEPARTURE = ("paper", "here", "why")
 MOST_MISTAKES = 16
 MOST_SEARCHED_RECIPES = 8  # with figures; every recipe's settings are listed
 
@@ -62,7 +64,7 @@ def data(run: Run) -> dict[str, Any]:
 
 
 def searches(run: Run) -> list[dict[str, Any]]:
-    """One entry for each recipe that searched, the winner first."""
+    """One entry for each recipe that searched, the featured one first."""
     if not run.searches:
         return []
     from foldsafe.report import search_figures as figures
@@ -71,7 +73,7 @@ def searches(run: Run) -> list[dict[str, Any]]:
     recipes = dict.fromkeys(search["recipe"] for search in run.searches)
     plans = {recipe["name"]: recipe["search"] or {} for recipe in run.info["recipes"]}
     entries = []
-    for place, recipe in enumerate(sorted(recipes, key=lambda name: name != run.winner)):
+    for place, recipe in enumerate(sorted(recipes, key=lambda name: name != run.featured)):
         chosen = [search for search in run.searches if search["recipe"] == recipe]
         trials = run.trials[run.trials["recipe"] == recipe]
         searched = trials[trials["role"] == "search"]
@@ -81,7 +83,7 @@ def searches(run: Run) -> list[dict[str, Any]]:
             one.drop_duplicates("trial") if shown["fold"] == "all" else one[one["repeat"] == shown["repeat"]]
         )
         drawn = {}
-        if place < MOST_SEARCHED_RECIPES and len(one):
+        if place < (1 if run.paper else MOST_SEARCHED_RECIPES) and len(one):
             drawn["convergence"] = inline_svg(figures.convergence_figure(trials), "Convergence")
             drawn["history"] = inline_svg(figures.history_figure(one), "Optimisation history")
             if any(search["importance"] for search in chosen):
@@ -108,15 +110,52 @@ def searches(run: Run) -> list[dict[str, Any]]:
     return entries
 
 
-def published(run: Run) -> dict[str, str]:
+def optimisers(run: Run) -> list[str]:
+    """A plot of convergence for each set of recipes that differ only in how they search."""
+    # Only the winner searches for a final model, and like must be compared with like.
+    trials = run.trials[(run.trials["role"] == "search") & (run.trials["fold"] != "all")]
+    rivals: dict[str, dict[str, pd.DataFrame]] = {}
+    for recipe in run.info.get("recipes") or []:
+        own = trials[trials["recipe"] == recipe["name"]]
+        if recipe["search"] and len(own):
+            problem = [recipe["stages"], *map(recipe["search"].get, ("ranges", "objective"))]
+            rivals.setdefault(json.dumps(problem), {})[run.plot_name(recipe["name"])] = own
+    contests = [each for each in rivals.values() if len(each) > 1]
+    if not contests:
+        return []
+    from foldsafe.report.drawing import inline_svg
+    from foldsafe.report.search_figures import optimisers_figure
+
+    return [inline_svg(optimisers_figure(each), "Convergence of the optimisers") for each in contests]
+
+
+def departures(run: Run) -> dict[str, list[dict[str, str]]]:
+    """Each departure once, under a heading that says whose it is. The most widely shared come first."""
+    recipes = [recipe for recipe in run.info.get("recipes") or [] if recipe.get("departures")]
+    owners: dict[tuple[str, ...], list[str]] = {}
+    for recipe in recipes:
+        for words in dict.fromkeys(tuple(each[part] for part in DEPARTURE) for each in recipe["departures"]):
+            owners.setdefault(words, []).append(recipe["name"])
+    arms = [name for name in run.paper.get("arms", []) if name in run.scored]
+    listed: dict[str, list[dict[str, str]]] = {}
+    for words, names in sorted(owners.items(), key=lambda entry: -len(entry[1])):
+        others = [arm for arm in arms if arm not in names]
+        whose = ", ".join(names)
+        if set(names) <= set(arms) and len(names) > max(len(others), 1):
+            whose = "Every arm" + (f" but {', '.join(others)}" if others else "")
+        listed.setdefault(whose, []).append(dict(zip(DEPARTURE, words, strict=True)))
+    return listed
+
+
+def published(run: Run, statistics: dict[str, Any]) -> dict[str, str]:
     """The plots of the papers' statistics, by title."""
-    values = {recipe: own for recipe, own in run.published_statistics.get("values", {}).items() if own}
+    values = {run.plot_name(recipe): own for recipe, own in statistics.get("values", {}).items() if own}
     if not values:
         return {}
     from foldsafe.report import published_figures as figures
     from foldsafe.report.drawing import inline_svg
 
-    unit = run.published_statistics["unit"]
+    unit = statistics["unit"]
     plots = {
         "Residuals": figures.residual_figure(values),
         "Homoscedasticity": figures.homoscedasticity_figure(values),
