@@ -66,12 +66,22 @@ def test_agrees_with_a_naive_version(rows, classes, discrete):
     assert found.scores == pytest.approx(scores, abs=1e-10)
 
 
+@pytest.mark.parametrize("rows", [256, 70_000])
+def test_counts_do_not_overflow(rows):
+    labels = (np.arange(rows) == 0).astype(int)
+
+    found = mrmr(np.stack([labels * 0, labels], axis=1), labels, 2, discrete=True)
+
+    assert found.scores == pytest.approx([entropy([1, rows - 1]), 0], abs=1e-10)
+
+
 def test_any_kind_of_table_gives_the_same_choice():
     x, labels = table(100, 10)
     x = (x * 20).round()
     names = pd.Series(labels).map({0: "glioma", 1: "normal", 2: "other"})
+    arrays = (x.astype(np.float16), x.astype(np.int16), x + 1e9, (x * 1e25).astype(np.float32))
 
-    for same in (pd.DataFrame(x).convert_dtypes(), x.astype(np.float16), x.astype(int), x + 1e9, x.tolist()):
+    for same in (pd.DataFrame(x).convert_dtypes(), x.tolist(), *arrays):
         np.testing.assert_array_equal(mrmr(same, names, 5).columns, mrmr(x, labels, 5).columns)
 
 

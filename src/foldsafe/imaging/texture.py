@@ -26,7 +26,7 @@ def cooccurrence(image: ArrayLike) -> NDArray:
     return np.array([properties(first, second) for first, second in neighbours]).T.ravel()
 
 
-def properties(first: NDArray, second: NDArray) -> tuple[float, float, float, float]:
+def properties(first: NDArray, second: NDArray) -> NDArray:
     counts = np.bincount((first * LEVELS + second).ravel(), minlength=LEVELS**2).reshape(LEVELS, LEVELS)
     counts = counts + counts.T
     total = 2 * first.size
@@ -38,4 +38,5 @@ def properties(first: NDArray, second: NDArray) -> tuple[float, float, float, fl
     variance = of_level @ (levels - of_level @ levels) ** 2
     correlation = 1 - contrast / (2 * variance) if variance else 1.0  # as both margins are the same
     energy = np.sqrt(np.square(counts, dtype=float).sum()) / total
-    return contrast, correlation, energy, of_difference @ (1 / (1 + levels**2))
+    homogeneity = of_difference @ (1 / (1 + levels**2))
+    return np.array([contrast, correlation, energy, homogeneity])

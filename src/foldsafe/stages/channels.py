@@ -73,7 +73,7 @@ class Mrmr:
 
     def fit(self, train: Train, rng: Generator) -> Fixed:
         folds = by_first_appearance(train.groups)
-        if self.votes != EACH_GROUP and self.votes <= folds.max():
+        if isinstance(self.votes, int) and self.votes <= folds.max():
             folds = grouped_folds(train.labels, train.groups, self.votes, rng)
         # Rows of a single class cannot tell what is relevant. If no resample has more, all rows vote once.
         voting = [fold for fold in range(folds.max() + 1) if len(np.unique(train.labels[folds != fold])) > 1]

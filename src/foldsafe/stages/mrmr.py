@@ -19,6 +19,7 @@ MAX_STATES = 32  # time grows with their square
 MAX_CLASSES = 1000
 TIE = 1e-12  # nats; scores closer than this differ by rounding alone
 WORD = 64  # rows
+BUFFER = 2048  # values; NumPy copies a broadcast operand if rows are shorter, which doubles an AND's time
 
 
 class Selection(NamedTuple):
@@ -36,7 +37,10 @@ def mrmr(features: ArrayLike, labels: ArrayLike, keep: int, *, discrete: bool = 
     x = checked_features(features)
     y = checked_labels(labels, len(x))
     require_whole("keep", keep, 1, x.shape[1])
-    return greedy(own_states(x) if discrete else three_states(x), own_states(y[:, None], MAX_CLASSES), keep)
+    with np.errstate():  # restores the buffer's size
+        np.setbufsize(BUFFER)
+        states = own_states(x) if discrete else three_states(x)
+        return greedy(states, own_states(y[:, None], MAX_CLASSES), keep)
 
 
 def most_voted(x: NDArray, labels: NDArray, resamples: Iterable[NDArray], keep: int) -> NDArray:
@@ -58,7 +62,7 @@ class States:
 
     @classmethod
     def of(cls, bits: NDArray, rows: int) -> "States":
-        counts = ones(bits)
+        counts = ones(bits).astype(np.intp)
         return cls(bits, np.vstack([counts, rows - counts.sum(axis=0)]))
 
     def column(self, index: int) -> "States":
@@ -66,7 +70,7 @@ class States:
 
 
 def ones(bits: NDArray) -> NDArray:
-    return np.bitwise_count(bits).sum(axis=-2, dtype=np.int32)
+    return np.bitwise_count(bits).sum(axis=-2, dtype=np.min_scalar_type(WORD * bits.shape[-2]))
 
 
 def packed(mask: NDArray) -> NDArray:
@@ -80,9 +84,14 @@ def packed(mask: NDArray) -> NDArray:
 def three_states(x: NDArray) -> States:
     """Low, high and, implied, between them."""
     blocks = [x[start : start + WORD] for start in range(0, len(x), WORD)]  # each stays in the CPU's cache
-    mean = x.mean(axis=0, dtype=np.float64)
-    squares = sum(np.einsum("rc,rc->c", off, off) for off in (block - mean for block in blocks))
-    margin = CUT * np.sqrt(squares / len(x))
+    # Only the sums over blocks need double precision: converting every value would triple the time.
+    precision = np.result_type(x.dtype, np.float32)
+    total = np.sum([block.sum(axis=0, dtype=precision) for block in blocks], axis=0, dtype=float)
+    mean = (total / len(x)).astype(precision)
+    squares = [np.einsum("rc,rc->c", off, off) for off in (block - mean for block in blocks)]
+    margin = (CUT * np.sqrt(np.sum(squares, axis=0, dtype=float) / len(x))).astype(precision)
+    if precision == np.float32 and not np.isfinite(margin).all():  # squares overflow from 1e19
+        return three_states(x.astype(float))
     low, high = mean - margin, mean + margin
     words = [(packed(block < low)[0], packed(block > high)[0]) for block in blocks]
     return States.of(np.stack(words, axis=1), len(x))
