@@ -73,9 +73,7 @@ def answers_of(run: Run) -> Answers:
 def scale_lines(run: Run) -> list[str]:
     if not run.paper or run.info["settings"].get("scale") != "laptop":
         return []
-    return [
-        "This ran at laptop scale, with less training and search than the paper's. That can lower its figures."
-    ]
+    return ["This ran at laptop scale: less training and search than the paper's, which can lower figures."]
 
 
 def stand_in_lines(run: Run) -> list[str]:
@@ -84,7 +82,7 @@ def stand_in_lines(run: Run) -> list[str]:
         for words in run.standing_in(recipe):
             users.setdefault(words, []).append(f"“{recipe}”")
     listed = "; ".join(f"{words} in {some(recipes, 3)}" for words, recipes in users.items())
-    return [f"These figures are of stand-in networks: {listed}."] if users else []
+    return [f"Stand-in networks were used: {listed}."] if users else []
 
 
 def headline_of(run: Run) -> Score | None:

@@ -162,6 +162,8 @@ def context_lines(run: Run, leaky: Result, grouped: Result) -> list[str]:
     lines.append(f"Always naming the largest class would score {majority.text}.")
     for _, test in run.paper_comparisons[run.paper_comparisons["b"] == OURS].iterrows():
         lines.append(f"Between “{test['a']}” and “{OURS}” on {metric.name}: {test['verdict']}.")
+    if run.winner != grouped.recipe:
+        lines.append(f"The saved model is that of “{run.named(str(run.winner))}”, which scored best.")
     if on_test := Scores(run.test_metrics, run.winner, decimal=True):
         lines.append(f"On the test folder, scored once, “{run.winner}” has accuracy {on_test(HEADLINE)}.")
     return lines
