@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from foldsafe.core.files import read_json
 from foldsafe.core.progress import progress
 from foldsafe.data.store import pixels_of
 from foldsafe.experiment.crossval import Cohort, Outcome, Steps
+from foldsafe.experiment.memory import memory_of
 from foldsafe.experiment.training import ALL, Trainer, Turn
-from foldsafe.model.bundle import MANIFEST, Model, load_model, save_model
-from foldsafe.model.conformal import COVERAGE, fit_floors
+from foldsafe.model.bundle import FORMAT, MANIFEST, Model, load_model, save_model
+from foldsafe.model.conformal import Aims, Votes
 from foldsafe.model.fit import Fitted, Sample
 from foldsafe.stages.base import through
 
@@ -27,31 +29,40 @@ def final_model(
     steps: Steps,
     folder: Path,
     about: dict[str, Any],
+    *,
+    aims: Aims | None = None,
 ) -> Outcome:
     """Save the model. Return its probabilities on the test folder, and what it chose."""
     turn = Turn(1, ALL, seed)
+    aims = (aims or Aims()).among(train.classes)
 
     def fit_and_save() -> Outcome:
         with progress("Fitting the final model", trainer.steps) as advance:
             trained = trainer.train(train.sample, turn, advance)
-        floors = fit_floors(
-            out_of_fold[[f"p_{name}" for name in train.classes]].to_numpy(),
-            pd.Index(train.classes).get_indexer(out_of_fold["label"]),
-            out_of_fold["group"].to_numpy(),
-            turn.rng("votes"),
-        )
+        votes = Votes.of(out_of_fold, train.classes)
+        floors, screens = votes.thresholds(train.classes, aims, seed)
         digests = train.sample.digests
-        made = about | {"chosen": trained.settings, "images": len(digests), "coverage": COVERAGE}
         stages = trained.fitted.stages(digests[0])
-        save_model(Model(tuple(train.classes), stages, floors, frozenset(digests), made), folder)
+        chain = trainer.recipe.chain(trained.settings)
+        memory, declined = memory_of(chain, stages, train.sample, turn.rng("memory"))
+        made = about | vars(aims) | {"chosen": trained.settings, "images": len(digests), "declined": declined}
+        model = Model(tuple(train.classes), stages, floors, frozenset(digests), made, memory, screens, votes)
+        save_model(model, folder)
         require_agreement(folder, trained.fitted, digests[:: -(-len(digests) // 4)])
         notes = {"settings": trained.settings, "search": trained.search, **vars(trained.temperature)}
         return trained.fitted.probabilities(test.digests) if len(test) else np.empty(0), notes
 
     path = steps.path((trainer.recipe.name, turn), train.sample, test)
-    if not (folder / MANIFEST).exists():
+    if not is_current(folder, aims):
         path.unlink(missing_ok=True)
     return steps.once(path, fit_and_save)
+
+
+def is_current(folder: Path, aims: Aims) -> bool:
+    if not (folder / MANIFEST).exists():
+        return False
+    manifest = read_json(folder / MANIFEST)
+    return manifest["format"] == FORMAT and vars(aims).items() <= manifest["about"].items()
 
 
 def require_agreement(folder: Path, fitted: Fitted, digests: np.ndarray) -> None:

@@ -1,7 +1,8 @@
-"""What `study`, `audit` and `demo` return."""
+"""What `study`, `audit`, `evaluate` and `demo` return."""
 
 from pathlib import Path
 
+from foldsafe.report.evaluation import ExternalTest, evaluation_html, evaluation_text
 from foldsafe.report.run import Run
 from foldsafe.report.summary import summary_html, summary_text
 
@@ -23,3 +24,17 @@ class Result(Run):
 
     def _repr_html_(self) -> str:
         return summary_html(self.folder)
+
+
+class Evaluation(ExternalTest):
+    """A finished external test, likewise."""
+
+    @property
+    def report(self) -> Path:
+        return self.folder / "report.html"
+
+    def __str__(self) -> str:
+        return f"{evaluation_text(self)}\n\nReport: {self.report}"
+
+    def _repr_html_(self) -> str:
+        return evaluation_html(self)

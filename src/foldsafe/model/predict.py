@@ -1,8 +1,10 @@
 """Run a saved model on image files. Nothing is written to the cache."""
 
+import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,6 +18,8 @@ from foldsafe.data.picture import Unreadable
 from foldsafe.data.scan import find_files, printable
 from foldsafe.model.bundle import Model
 from foldsafe.model.conformal import plausible
+from foldsafe.model.familiarity import embeddings_of
+from foldsafe.model.seen import CANDIDATES
 from foldsafe.stages.base import BATCH, through
 
 DECODERS = 4  # threads; each may hold a whole large image
@@ -51,21 +55,52 @@ def list_images(inputs: Sequence[Path]) -> list[tuple[str, Path | str]]:
     return [(folder + name if ambiguous else name, source) for folder, name, source in images]
 
 
-def verdicts(model: Model, pictures: Sequence[NDArray], digests: Sequence[str]) -> pd.DataFrame:
-    """One row per decoded picture: `predicted, p_<class>..., plausible, status`, then any further columns.
+def recognised(
+    model: Model, pictures: Sequence[NDArray], digests: Sequence[str], shared: Any
+) -> tuple[NDArray, NDArray]:
+    """Masks of the pictures that are seen, and of those that are unfamiliar. None is both."""
+    seen = np.array([digest in model.seen for digest in digests], dtype=bool)
+    if model.memory is None or seen.all():
+        return seen, np.zeros_like(seen)
+    familiarity, fingerprints = model.memory.familiarity, model.memory.fingerprints
+    embeddings = embeddings_of(through(model.memory.stages, shared))
+    candidates, similarities = familiarity.nearest(embeddings, CANDIDATES)
+    new = np.flatnonzero(~seen)
+    with ThreadPoolExecutor(os.cpu_count()) as cores:
+        seen[new] = list(cores.map(lambda row: fingerprints.holds(pictures[row], candidates[row]), new))
+    return seen, familiarity.declines(embeddings, similarities) & ~seen
+
+
+def verdicts(
+    model: Model, pictures: Sequence[NDArray], digests: Sequence[str], shared: NDArray | None = None
+) -> pd.DataFrame:
+    """One row per decoded picture: `predicted, p_<class>..., plausible, status, screen_<class>...`.
 
     `digests` are those of the files. An `unfamiliar` picture has no class and NaN for its probabilities.
+    `shared` is the output of the stages that the model shares with its memory, if the caller has it.
     """
-    probabilities = through(model.stages, pictures) if len(pictures) else np.empty((0, len(model.classes)))
+    probabilities = np.full((len(pictures), len(model.classes)), np.nan)
+    seen = unfamiliar = np.zeros(len(pictures), dtype=bool)
+    if len(pictures):
+        split = model.memory.shared if model.memory else 0
+        x = through(model.stages[:split], pictures) if shared is None else shared
+        seen, unfamiliar = recognised(model, pictures, digests, x)
+        probabilities[~unfamiliar] = through(model.stages[split:], x)[~unfamiliar]
     classes = np.array(model.classes, dtype=object)
-    sets = plausible(probabilities, model.floors)
-    seen = np.array([digest in model.seen for digest in digests], dtype=bool)
+    sets = plausible(probabilities, model.floors)  # empty without probabilities
+    flags = {name: probabilities[:, model.classes.index(name)] >= at for name, at in model.screens.items()}
     return pd.DataFrame(
         {
-            "predicted": classes[probabilities.argmax(axis=1)],
+            "predicted": np.where(unfamiliar, "", classes[probabilities.argmax(axis=1)]),
             **{f"p_{name}": column for name, column in zip(classes, probabilities.T, strict=True)},
             "plausible": ["|".join(classes[members]) for members in sets],
-            "status": np.where(seen, "seen", np.where(sets.sum(axis=1) == 1, "ok", "unsure")),
+            "status": np.select(
+                [seen, unfamiliar, sets.sum(axis=1) == 1], ["seen", "unfamiliar", "ok"], "unsure"
+            ),
+            **{
+                f"screen_{name}": np.select([unfamiliar, flagged], ["", "positive"], "negative")
+                for name, flagged in flags.items()
+            },
         }
     )
 

@@ -1,0 +1,75 @@
+"""The page's account of when the model says "unsure", from the files that the study wrote on it."""
+
+from typing import Any
+
+import pandas as pd
+
+from foldsafe.core.errors import counted
+from foldsafe.core.files import read_json
+from foldsafe.core.tables import read_table
+from foldsafe.report.run import Run
+from foldsafe.report.scores import Scores
+
+FIGURES, CURVE, THRESHOLDS = "confidence.csv", "answered.csv", "thresholds.json"
+
+
+def rate(share: float) -> str:
+    """A rate that was asked for, as it would be typed: 90%, 99.5%."""
+    return f"{100 * share:g}%"
+
+
+def too_few(thresholds: dict[str, Any]) -> list[str]:
+    """Why a class is always plausible, or always flagged."""
+    groups, needed = thresholds["groups"], thresholds["groups_needed"]
+    reasons = [
+        f"“{name}” is never ruled out: it has {counted(count, 'group')}, and a coverage of "
+        f"{rate(thresholds['coverage'])} needs {needed}."
+        for name, count in groups.items()
+        if count < needed
+    ]
+    return reasons + [
+        f"Every image is flagged for “{name}”: it has {counted(groups[name], 'group')}, and a sensitivity of "
+        f"{rate(screen['aim'])} needs {screen['groups_needed']}."
+        for name, screen in thresholds["screens"].items()
+        if groups[name] < screen["groups_needed"]
+    ]
+
+
+def confidence_figures(run: Run) -> dict[str, Any]:
+    """Empty for an audit, and for a study from before these files."""
+    if not (run.folder / THRESHOLDS).exists():
+        return {}
+    thresholds = read_json(run.folder / THRESHOLDS)
+    scores = Scores(read_table(run.folder / FIGURES), thresholds["recipe"])
+    return thresholds | {"scores": scores, "too_few": too_few(thresholds), "rate": rate}
+
+
+def confidence(run: Run) -> dict[str, Any]:
+    """What `confidence.html` shows, if anything."""
+    figures = confidence_figures(run)
+    if not figures:
+        return {}
+    scores = figures["scores"]
+    sure = scores("sure").value, scores("sure_accuracy").value
+    return figures | {"curve": curve_svg(read_table(run.folder / CURVE), sure)}
+
+
+def curve_svg(curve: pd.DataFrame, sure: tuple[float, float]) -> str:
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import PercentFormatter
+
+    from foldsafe.report.drawing import BLUE, ORANGE, add_legend, canvas, inline_svg, legend_room, styled
+
+    @styled
+    def draw() -> Figure:
+        figure, axes = canvas("Share of images answered", "Accuracy", height=2.3, below=legend_room(2))
+        [line] = axes.plot(curve["answered"], curve["accuracy"], color=BLUE)
+        [point] = axes.plot(*sure, "o", color=ORANGE)
+        axes.set(xlim=(0, 1.02), ylim=(min(axes.get_ylim()[0], 0.9), 1.005))
+        axes.locator_params(axis="y", nbins=5, steps=[1, 2, 5, 10])
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_formatter(PercentFormatter(1, decimals=0))
+        add_legend(figure, [line, point], ["The most probable answers first", "Only those with status ok"])
+        return figure
+
+    return inline_svg(draw(), "Accuracy against the share of images answered")
