@@ -15,12 +15,13 @@ from PIL import Image
 
 from foldsafe.core.files import replacing, write_json
 from foldsafe.core.tables import write_table
+from foldsafe.data.store import pixels_of
 from foldsafe.experiment.crossval import Cohort
 from foldsafe.explain import HeatMap, overlay
 from foldsafe.model.fit import fit_chain, shared_steps
 from foldsafe.recipe.recipe import Recipe
 from foldsafe.stages.base import STEPS, Chain, through
-from foldsafe.stages.features import features
+from foldsafe.stages.features import features, fixed_stages
 
 MOST_PICTURED = 8  # images in one exhibit
 MOST_ENTROPIES = 200  # images
@@ -76,6 +77,14 @@ def pixel_steps(chain: Chain) -> Chain:
     return tuple(step for step in shared_steps(chain) if step.gives == "pixels")
 
 
+def after_each(steps: Chain, cohort: Cohort) -> list[NDArray]:
+    """The images as each step in turn leaves them."""
+    outputs: list[Any] = [[pixels_of(digest) for digest in cohort.sample.digests]]
+    for stage in fixed_stages(steps, outputs[0][:1]):
+        outputs.append(stage(outputs[-1]))
+    return outputs[1:]
+
+
 def described(cohort: Cohort, pictures: Sequence[list[dict[str, Any]]]) -> list[dict[str, Any]]:
     return [
         {"file": file, "label": cohort.classes[label], "pictures": its}
@@ -88,11 +97,10 @@ def stage_pictures(chain: Chain, cohort: Cohort, rng: Generator) -> list[dict[st
     steps, shown = pixel_steps(chain), examples(cohort, 1, rng)
     if len(steps) < 2:
         return []
-    outputs = [features(shown.sample.digests, steps[: at + 1])[:] for at in range(len(steps))]
     titles = [STEPS.name_of(type(step)) for step in steps]
     pictures = [
         [{"title": title, "pixels": pixels} for title, pixels in zip(titles, of_image, strict=True)]
-        for of_image in zip(*outputs, strict=True)
+        for of_image in zip(*after_each(steps, shown), strict=True)
     ]
     return described(shown, pictures)
 
@@ -112,7 +120,7 @@ def attention_pictures(chain: Chain, cohort: Cohort, held: NDArray, rng: Generat
     maps = cast(Any, fitted.learned[-1]).maps(x).astype(np.float32)
     maps = maps.reshape(len(x), -1, *maps.shape[-2:]).mean(axis=1)
     pictures = []
-    for pixels, weights in zip(features(shown.sample.digests, pixel_steps(chain))[:], maps, strict=True):
+    for pixels, weights in zip(after_each(pixel_steps(chain)[:1], shown)[0], maps, strict=True):
         span = f"{weights.min():.2f} to {weights.max():.2f}"
         coloured = overlay(pixels, HeatMap(weights, "exact"))
         pictures.append([{"title": "image", "pixels": pixels}, {"title": span, "pixels": coloured}])

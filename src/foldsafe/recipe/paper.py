@@ -19,6 +19,7 @@ class Comparison:
     arms: list[str]
     source: str = ""  # where the paper has it; ours have none
     note: str = ""
+    statistics_claim: str = ""  # what the paper's own tests gave
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,6 @@ from foldsafe.report.scores import Score, Scores, primary_metric
 
 HEADLINE = "accuracy"  # the one metric that every paper reports
 LEAKY = {"paper": "test set", "paper-folds": "five folds"}
-SIDES = ("above", "within", "below")
 CLASS_METRICS = {"ppv": "Precision", "sensitivity": "Recall", "f1": "F1"}  # of a claim on one class
 
 
@@ -146,9 +145,11 @@ def gain_lines(run: Run) -> list[str]:
     for metrics, words in (([HEADLINE], "in accuracy"), (run.paper["gains"], "in all metrics")):
         counts = Counter(side for metric, side in sides if side and metric in metrics)
         if counts:
-            places = ", ".join(f"{counts[side]} {side}" for side in SIDES if counts[side])
-            gains = counted(counts.total(), "claimed gain")
-            lines.append(f"Of {gains} {words}, set against our intervals on grouped folds: {places}.")
+            within = f"{counts['within']} {'lies' if counts['within'] == 1 else 'lie'} within"
+            lines.append(
+                f"Of {counted(counts.total(), 'claimed gain')} {words}, {within} our intervals on grouped "
+                f"folds, {counts['above']} above them and {counts['below']} below."
+            )
     return lines
 
 

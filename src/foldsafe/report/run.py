@@ -75,8 +75,8 @@ class Run:
 
     def stand_ins(self, recipe: str) -> dict[str, str]:
         """The network that ran in place of each that the recipe names, both without their weights' tags."""
-        record = next((each for each in self.info.get("recipes") or [] if each["name"] == recipe), {})
-        pairs = (record.get("stand_ins") or {}).items()
+        records = {each["name"]: each for each in self.info.get("recipes") or []}
+        pairs = records.get(recipe, {}).get("stand_ins", {}).items()
         return {named.partition(".")[0]: used.partition(".")[0] for named, used in pairs}
 
     def standing_in(self, recipe: str) -> list[str]:

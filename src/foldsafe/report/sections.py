@@ -141,7 +141,7 @@ def departures(run: Run) -> dict[str, list[dict[str, str]]]:
     for words, names in sorted(owners.items(), key=lambda entry: -len(entry[1])):
         others = [arm for arm in arms if arm not in names]
         whose = ", ".join(map(run.named, names))
-        if set(names) <= set(arms) and len(names) > max(len(others), 1):
+        if set(names) <= set(arms) and len(names) > max(2 * len(others), 1):
             whose = "Every arm" + (f" but {', '.join(others)}" if others else "")
         listed.setdefault(whose, []).append(dict(zip(DEPARTURE, words, strict=True)))
     return listed
