@@ -26,7 +26,7 @@ class Classic(nn.Module):
         layers: list[nn.Module],
         ends: dict[int, tuple[int, int]],  # stride: (layers so far, channels)
         pool: list[nn.Module],
-        colours: dict[str, tuple[float, ...]],
+        colours: dict[str, tuple[float, float, float]],
     ) -> None:
         super().__init__()
         cuts = [0, *(end for end, _ in ends.values())]
