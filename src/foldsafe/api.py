@@ -41,6 +41,8 @@ def study(
     labels: Location | None = None,
     *,
     recipe: Location | Sequence[Location] = "default",
+    scale: str = "laptop",
+    stand_ins: bool = False,
     out: Location | None = None,
     classes: Sequence[str] | None = None,
     group_pattern: str | None = None,
@@ -58,6 +60,7 @@ def study(
     augment_then_split: bool = False,
     pictures: bool = True,
     weights: Location | None = None,
+    jobs: int | None = None,
     max_megapixels: float = MAX_MEGAPIXELS,
     max_archive_gb: float = MAX_ARCHIVE_GB,
     max_archive_files: int = MAX_ARCHIVE_FILES,
@@ -77,6 +80,46 @@ def study(
     folder = run_folder(out, settings.data, "study")
     with writing(folder), weights_from(None if weights is None else path_of(weights)):
         run_study(paths_of(recipe), settings, folder)
+    return Result(folder)
+
+
+def reproduce(
+    paper: str,
+    data: Location,
+    labels: Location | None = None,
+    *,
+    scale: str = "laptop",
+    stand_ins: bool = False,
+    arms: str | Sequence[str] | None = None,
+    out: Location | None = None,
+    classes: Sequence[str] | None = None,
+    group_pattern: str | None = None,
+    pool: bool = False,
+    overrule: Location | None = None,
+    folds: int = 5,
+    repeats: int = 1,
+    seed: int = 0,
+    metric: str = "balanced_accuracy",
+    pictures: bool = True,
+    weights: Location | None = None,
+    jobs: int | None = None,
+    max_megapixels: float = MAX_MEGAPIXELS,
+    max_archive_gb: float = MAX_ARCHIVE_GB,
+    max_archive_files: int = MAX_ARCHIVE_FILES,
+) -> Result:
+    """Run a paper's method, baselines and ablations beside our default, and set its claims against them.
+
+    `paper` is the name of its method's recipe. Calling it again with the same `out` resumes the run.
+    """
+    from foldsafe.experiment.reproduce import run_reproduction
+    from foldsafe.experiment.result import Result
+    from foldsafe.experiment.settings import StudySettings
+    from foldsafe.nets.weights import weights_from
+
+    settings = StudySettings.of(locals())
+    folder = run_folder(out, settings.data, paper)
+    with writing(folder), weights_from(None if weights is None else path_of(weights)):
+        run_reproduction(paper, [arms] if isinstance(arms, str) else arms, settings, folder)
     return Result(folder)
 
 

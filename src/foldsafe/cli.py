@@ -79,6 +79,17 @@ Overrule = Annotated[
 ]
 Folds = Annotated[int, typer.Option(help="How many, unless the table gives them.", rich_help_panel=FOLDS)]
 Seed = Annotated[int, typer.Option(help="Decides the folds and all training.", rich_help_panel=FOLDS)]
+Repeats = Annotated[int, typer.Option(help="Rounds of cross-validation.", rich_help_panel=FOLDS)]
+Scale = Annotated[str, typer.Option(help="laptop, or paper for the published sizes, which can take days.")]
+StandIns = Annotated[
+    bool, typer.Option("--stand-ins", help="Use other networks for those whose weights are hard to get.")
+]
+Jobs = Annotated[
+    int | None, typer.Option(help="Folds to train at once.", show_default="one a core, for networks on a CPU")
+]
+Metric = Annotated[
+    str, typer.Option(help="The headline figure, which picks the winner.", rich_help_panel=REPORT)
+]
 Pictures = Annotated[bool, typer.Option(help="Show patients' pictures.", rich_help_panel=REPORT)]
 Megapixels = Annotated[float, typer.Option(help="Larger images are left out.", rich_help_panel=LIMITS)]
 ArchiveGb = Annotated[float, typer.Option(help="Of a zip, unpacked.", rich_help_panel=LIMITS)]
@@ -92,15 +103,18 @@ def study(
     recipe: Annotated[
         list[str], typer.Option(help="A recipe's name or TOML file. Repeat it to compare several.")
     ] = ["default"],  # noqa: B006 (never changed)
+    scale: Scale = "laptop",
+    stand_ins: StandIns = False,
     out: Out = None,
     weights: Weights = None,
+    jobs: Jobs = None,
     classes: Classes = None,
     group_pattern: GroupPattern = None,
     against: Against = None,
     pool: Pool = False,
     overrule: Overrule = None,
     folds: Folds = 5,
-    repeats: Annotated[int, typer.Option(help="Rounds of cross-validation.", rich_help_panel=FOLDS)] = 1,
+    repeats: Repeats = 1,
     seed: Seed = 0,
     optimiser: Annotated[
         str | None, typer.Option(help="Search the recipe's ranges with this method.", rich_help_panel=SEARCH)
@@ -111,9 +125,7 @@ def study(
     random_search: Annotated[
         bool, typer.Option(help="Run random search beside each search.", rich_help_panel=SEARCH)
     ] = True,
-    metric: Annotated[
-        str, typer.Option(help="The headline figure, which picks the winner.", rich_help_panel=REPORT)
-    ] = "balanced_accuracy",
+    metric: Metric = "balanced_accuracy",
     random_split: Annotated[
         bool, typer.Option(help="Show what a random split would have claimed.", rich_help_panel=REPORT)
     ] = True,
@@ -128,6 +140,39 @@ def study(
 ) -> None:
     """Audit, cross-validate without leaks, and write a report and a model."""
     print(api.study(**locals()))
+
+
+@app.command()
+def reproduce(
+    paper: Annotated[str, typer.Argument(help="bersfs-cnn, cbam-rbm-eo, masi-vgg-alexnet or ldscnn-svm.")],
+    data: Data,
+    labels: Labels = None,
+    scale: Scale = "laptop",
+    stand_ins: StandIns = False,
+    arms: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="Run only these recipes: repeat it, or separate with commas.", callback=split_at_commas
+        ),
+    ] = None,
+    out: Out = None,
+    weights: Weights = None,
+    jobs: Jobs = None,
+    classes: Classes = None,
+    group_pattern: GroupPattern = None,
+    pool: Pool = False,
+    overrule: Overrule = None,
+    folds: Folds = 5,
+    repeats: Repeats = 1,
+    seed: Seed = 0,
+    metric: Metric = "balanced_accuracy",
+    pictures: Pictures = True,
+    max_megapixels: Megapixels = MAX_MEGAPIXELS,
+    max_archive_gb: ArchiveGb = MAX_ARCHIVE_GB,
+    max_archive_files: ArchiveFiles = MAX_ARCHIVE_FILES,
+) -> None:
+    """Run a paper's whole experiment beside our default, and set its claims against the results."""
+    print(api.reproduce(**locals()))
 
 
 @app.command()

@@ -23,6 +23,13 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
+def save_arrays(path: Path, arrays: dict[str, Any]) -> None:
+    import numpy as np  # `--help` does without it
+
+    with replacing(path) as scratch:
+        np.savez(scratch, allow_pickle=False, **arrays)
+
+
 def write_json(path: Path, content: Any) -> None:
     with replacing(path) as scratch:
         scratch.write_text(json.dumps(content, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")

@@ -12,9 +12,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from foldsafe.core.cache import key_of
-from foldsafe.core.progress import progress
+from foldsafe.core.files import save_arrays
 from foldsafe.experiment.training import Trainer, Turn
-from foldsafe.model.bundle import save_arrays
+from foldsafe.experiment.workers import Advance, Job
 from foldsafe.model.fit import Sample
 
 Outcome = tuple[NDArray, Any]  # the held-out rows' probabilities, and notes as JSON
@@ -69,25 +69,44 @@ def fold_names(folds: NDArray) -> list[str]:
     return sorted(set(folds.tolist()), key=lambda name: (len(name), name))  # "10" after "9"
 
 
-def cross_validate(
-    trainer: Trainer, cohort: Cohort, folds: NDArray, seed: int, steps: Steps
-) -> tuple[pd.DataFrame, list[dict[str, Any]]]:
-    """Out-of-fold predictions, and what each fold's search chose. `folds` is (repeats, images)."""
-    name = trainer.recipe.name
-    turns = [Turn(repeat, fold, seed) for repeat, row in enumerate(folds, 1) for fold in fold_names(row)]
-    tables, searches = [], []
-    with progress(f"Cross-validating {name}", len(turns) * trainer.steps) as advance:
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """One recipe, to be trained on some images and to predict others."""
 
-        def train_and_predict(turn: Turn, train: Sample, held_out: Sample) -> Outcome:
-            trained = trainer.train(train, turn, advance)
-            return trained.fitted.probabilities(held_out.digests), trained.search
+    trainer: Trainer
+    turn: Turn
+    train: Sample
+    held_out: Cohort
+    steps: Steps
 
-        for turn in turns:
-            held = folds[turn.repeat - 1] == turn.fold
-            train, held_out = cohort.sample.only(~held), cohort.only(held)
-            path = steps.path((name, turn), train, held_out.sample)
-            advance(trainer.steps if path.exists() else 0)
-            probabilities, search = steps.once(path, partial(train_and_predict, turn, train, held_out.sample))
-            tables.append(held_out.predictions(name, turn, probabilities))
-            searches += [search] if search else []
-    return pd.concat(tables, ignore_index=True), searches
+    @property
+    def path(self) -> Path:
+        return self.steps.path((self.trainer.recipe.name, self.turn), self.train, self.held_out.sample)
+
+    @property
+    def job(self) -> Job:
+        return Job(self.outcome, 0 if self.path.exists() else self.trainer.steps)
+
+    def compute(self, advance: Advance) -> Outcome:
+        return self.trainer.validate(self.train, self.held_out.sample.digests, self.turn, advance)
+
+    def outcome(self, advance: Advance = lambda _: None) -> Outcome:
+        return self.steps.once(self.path, partial(self.compute, advance))
+
+    def predictions(self) -> pd.DataFrame:
+        return self.held_out.predictions(self.trainer.recipe.name, self.turn, self.outcome()[0])
+
+
+def folds_of(trainer: Trainer, cohort: Cohort, folds: NDArray, seed: int, steps: Steps) -> list[Fold]:
+    """`folds` names the fold that holds each image out, as (repeats, images)."""
+    return [
+        Fold(
+            trainer,
+            Turn(repeat, name, seed),
+            cohort.sample.only(row != name),
+            cohort.only(row == name),
+            steps,
+        )
+        for repeat, row in enumerate(folds, 1)
+        for name in fold_names(row)
+    ]

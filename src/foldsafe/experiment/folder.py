@@ -20,7 +20,7 @@ FORMAT = 1
 EDITABLE_TABLES = ("images.csv", "copies.csv", "same-patient.csv", "overlap.csv", "predictions.csv")
 # These change only the report or what stands beside the result, so a study resumes across them.
 FREE_SETTINGS = (
-    *("pictures", "random_split", "augment_then_split", "against"),
+    *("pictures", "random_split", "augment_then_split", "against", "jobs"),
     *("max_megapixels", "max_archive_gb", "max_archive_files"),  # any effect shows as changed images
 )
 
@@ -85,8 +85,8 @@ def changes(before: dict[str, Any], now: dict[str, Any]) -> list[str]:
     for name in old.keys() & new.keys():
         parts = [
             part
-            for part in ("stages", "weights", "search", "inner_splits")
-            if old[name][part] != new[name][part]
+            for part in ("stages", "weights", "search", "inner_folds", "inner_splits")
+            if old[name].get(part) != new[name][part]
         ]
         if parts:
             changed.append(f"the {' and '.join(parts)} of recipe {name!r} changed")

@@ -28,6 +28,12 @@ def hardware() -> dict[str, Any]:
     }
 
 
+def training_record(workers: int) -> dict[str, Any]:
+    from foldsafe.nets.hardware import training_setup
+
+    return {"on": training_setup(), "workers": workers}
+
+
 def data_record(dataset: Dataset, synthetic: bool) -> dict[str, Any]:
     images = dataset.images
     columns = {

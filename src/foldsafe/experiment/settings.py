@@ -12,13 +12,14 @@ from foldsafe.core.errors import InputError, unknown
 from foldsafe.data.public import PUBLIC_SETS
 from foldsafe.metrics.tables import PRIMARY_METRICS
 from foldsafe.optim import OPTIMISERS
+from foldsafe.recipe.document import SCALES
 
 
 @dataclass(frozen=True, kw_only=True)
 class AuditSettings:
     data: Path
     labels: Path | None
-    against: Path | None
+    against: Path | None = None
     overrule: Path | None
     group_pattern: str | None
     classes: Sequence[str] | None
@@ -37,7 +38,7 @@ class AuditSettings:
         """Pick the settings out of a public function's arguments."""
         values = {field.name: arguments[field.name] for field in fields(cls) if field.name in arguments}
         for name in ("data", "labels", "against", "overrule"):
-            if values[name] is not None:
+            if values.get(name) is not None:
                 values[name] = Path(values[name]).expanduser()
         # Notebooks pass NumPy's numbers and arrays, and classes such as 1 and 2.
         values |= {name: value.item() for name, value in values.items() if isinstance(value, np.generic)}
@@ -77,12 +78,15 @@ class AuditSettings:
 
 @dataclass(frozen=True, kw_only=True)
 class StudySettings(AuditSettings):
+    scale: str
+    stand_ins: bool
+    jobs: int | None
     metric: str
-    optimiser: str | None
-    budget: int | None
-    random_search: bool
-    random_split: bool
-    augment_then_split: bool
+    optimiser: str | None = None
+    budget: int | None = None
+    random_search: bool = False
+    random_split: bool = False
+    augment_then_split: bool = False
 
     def problems(self) -> list[str]:
         problems = super().problems()
@@ -90,6 +94,10 @@ class StudySettings(AuditSettings):
             problems.append(unknown("primary metric", self.metric, PRIMARY_METRICS))
         if self.optimiser is not None and self.optimiser not in OPTIMISERS:
             problems.append(unknown("optimiser", self.optimiser, OPTIMISERS))
+        if self.scale not in SCALES:
+            problems.append(unknown("scale", self.scale, SCALES))
+        if self.jobs is not None and self.jobs < 1:
+            problems.append(f"--jobs must be at least 1, not {self.jobs}.")
         if self.budget is not None and self.budget < 0:
             problems.append(f"--budget must be at least 0, not {self.budget}.")
         return problems

@@ -2,9 +2,14 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import combinations, takewhile
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
+from numpy.typing import NDArray
 
 from foldsafe.auditing.examine import Audit
 from foldsafe.auditing.splits import TEST, groups_by_id, require_trainable
@@ -12,49 +17,87 @@ from foldsafe.core.errors import InputError
 from foldsafe.core.files import write_json
 from foldsafe.data.dataset import Dataset
 from foldsafe.experiment.audit import examine_data, finish, read_data, write_audit, write_findings
-from foldsafe.experiment.crossval import Cohort, Steps, cross_validate
+from foldsafe.experiment.crossval import Cohort, Fold, Steps, folds_of
+from foldsafe.experiment.estimate import announce_time
 from foldsafe.experiment.final import final_model
 from foldsafe.experiment.folder import RunFolder, claimed
 from foldsafe.experiment.leaky import LeakySplits
-from foldsafe.experiment.provenance import data_record, versions
+from foldsafe.experiment.provenance import data_record, training_record, versions
 from foldsafe.experiment.scoring import Scorer
 from foldsafe.experiment.settings import StudySettings
-from foldsafe.experiment.training import Trainer, Turn
+from foldsafe.experiment.training import ALL, Trainer, Turn
 from foldsafe.experiment.trial_log import TrialLog
+from foldsafe.experiment.workers import Job, run_jobs, worker_count
 from foldsafe.model.calibration import Temperature
-from foldsafe.model.fit import Sample, shared_steps
+from foldsafe.model.fit import Sample, shared_steps, with_views
 from foldsafe.recipe.catalogue import load_recipe
 from foldsafe.recipe.recipe import Recipe
 from foldsafe.stages.features import features
 
 
+@dataclass(frozen=True, eq=False)
+class Study:
+    """A run whose data has been read and audited."""
+
+    run: RunFolder
+    settings: StudySettings
+    recipes: Sequence[Recipe]
+    dataset: Dataset
+    audit: Audit
+    workers: int
+
+    @cached_property
+    def everyone(self) -> Cohort:
+        sample = sample_of(self.dataset, self.audit.groups)
+        return Cohort(sample, self.dataset.images["file"].to_numpy(), self.dataset.classes)
+
+    @property
+    def in_test(self) -> NDArray:
+        return self.audit.folds[0] == TEST
+
+    @cached_property
+    def cohort(self) -> Cohort:
+        """All but the test folder."""
+        return self.everyone.only(~self.in_test)
+
+    @property
+    def steps(self) -> Steps:
+        return Steps(self.run.path / "steps")
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        leaking = frozenset(self.everyone.files[self.audit.leaks])
+        return Scorer(self.run.path, self.dataset.classes, leaking, self.settings.metric, self.settings.seed)
+
+    @cached_property
+    def trainers(self) -> dict[str, Trainer]:
+        log = TrialLog(self.run.path / "trials.jsonl")
+        return {recipe.name: Trainer(recipe, log, self.settings.random_search) for recipe in self.recipes}
+
+    @cached_property
+    def folds(self) -> list[Fold]:
+        """Of every recipe and repeat."""
+        names, seed = self.audit.folds[:, ~self.in_test], self.settings.seed
+        trainers = self.trainers.values()
+        return [fold for each in trainers for fold in folds_of(each, self.cohort, names, seed, self.steps)]
+
+
 def run_study(names: Sequence[Path], settings: StudySettings, out: Path) -> None:
     recipes = load_recipes(names, settings)
     with claimed(out) as run:
-        dataset = read_data(run, settings)
-        require_trainable(dataset, groups_by_id(dataset), settings.folds)
-        run.describe(
-            command="study",
-            data=data_record(dataset, settings.synthetic),
-            settings=settings.record(),
-            recipes=[recipe.record() for recipe in recipes],
-            versions=versions(),
-        )
-        with run.timing("features"):  # before the audit, which then finds its own in the cache
-            for recipe in recipes:
-                features(dataset.images["digest"], shared_steps(recipe.chain({})))
-        audit = examine_data(run, dataset, settings)
-        try:
-            require_trainable(dataset, audit.groups, settings.folds)
-        except InputError as error:
-            raise InputError(f"{error}\n`foldsafe audit` shows which images were joined, and why.") from error
-        write_audit(run, audit)
-        train_and_score(run, dataset, audit, recipes, settings)
-        finish(run, dataset, audit)
+        study = begin(run, recipes, settings, command="study")
+        predictions = cross_validate(study, early_search(study))
+        winner, final = hand_over(study, predictions)
+        with run.timing("price of leaks"):
+            price_leaks(study, winner, final)
+        finish(run, study.dataset, study.audit)
 
 
 def load_recipes(names: Sequence[Path], settings: StudySettings) -> list[Recipe]:
-    recipes = [load_recipe(name).with_search(settings.optimiser, settings.budget) for name in names]
+    recipes = [
+        load_recipe(name, settings.scale, settings.stand_ins).with_search(settings.optimiser, settings.budget)
+        for name in names
+    ]
     if not recipes:
         raise InputError("No recipe was given.\nName at least one, such as 'default'.")
     [(commonest, times)] = Counter(recipe.name for recipe in recipes).most_common(1)
@@ -68,48 +111,111 @@ def load_recipes(names: Sequence[Path], settings: StudySettings) -> list[Recipe]
     return recipes
 
 
-def train_and_score(
-    run: RunFolder, dataset: Dataset, audit: Audit, recipes: list[Recipe], settings: StudySettings
-) -> None:
-    files = dataset.images["file"].to_numpy()
-    labels = pd.Index(dataset.classes).get_indexer(dataset.images["label"])
-    everyone = Cohort(
-        Sample(dataset.images["digest"].to_numpy(), labels, audit.groups), files, dataset.classes
+def begin(run: RunFolder, recipes: Sequence[Recipe], settings: StudySettings, **about: Any) -> Study:
+    """Read and audit the data, and run the stages that learn nothing. `about` goes into run.json."""
+    dataset = read_data(run, settings)
+    groups = groups_by_id(dataset)
+    require_trainable(dataset, groups, settings.folds)
+    run.describe(
+        **about,
+        data=data_record(dataset, settings.synthetic),
+        settings=settings.record(),
+        recipes=[recipe.record() for recipe in recipes],
+        versions=versions(),
     )
-    in_test = audit.folds[0] == TEST
-    cohort, test = everyone.only(~in_test), everyone.only(in_test)
+    sample = sample_of(dataset, groups)
+    workers = worker_count([recipe.chain({}) for recipe in recipes], settings.jobs)
+    if any(recipe.networks_trained for recipe in recipes):
+        with run.timing("estimate"):
+            run.info["training"] = training_record(workers)
+            run.info["estimate"] = announce_time(recipes, sample, settings, workers)
+    with run.timing("features"):  # before the audit, which then finds its own in the cache
+        compute_features(recipes, sample)
+    audit = examine_data(run, dataset, settings)
+    try:
+        require_trainable(dataset, audit.groups, settings.folds)
+    except InputError as error:
+        raise InputError(f"{error}\n`foldsafe audit` shows which images were joined, and why.") from error
+    write_audit(run, audit)
+    return Study(run, settings, recipes, dataset, audit, workers)
 
-    steps, log = Steps(run.path / "steps"), TrialLog(run.path / "trials.jsonl")
-    scorer = Scorer(run.path, dataset.classes, frozenset(files[audit.leaks]), settings.metric, settings.seed)
-    trainers = {recipe.name: Trainer(recipe, log, settings.random_search) for recipe in recipes}
-    with run.timing("cross-validation"):
-        results = [
-            cross_validate(trainer, cohort, audit.folds[:, ~in_test], settings.seed, steps)
-            for trainer in trainers.values()
-        ]
-    predictions = pd.concat([table for table, _ in results], ignore_index=True)
-    with run.timing("statistics"):
-        findings = scorer.out_of_fold(predictions, dataset.columns.set_axis(files))
-        write_findings(run, (*audit.findings, *findings))
-        winner = trainers[scorer.winner(predictions)]
-    name = winner.recipe.name
+
+def sample_of(dataset: Dataset, groups: NDArray) -> Sample:
+    labels = pd.Index(dataset.classes).get_indexer(dataset.images["label"])
+    return Sample(dataset.images["digest"].to_numpy(), labels, groups)
+
+
+def compute_features(recipes: Sequence[Recipe], sample: Sample) -> None:
+    """The steps that two recipes begin with come first, so that they too are run once."""
+    chains = [recipe.chain({}) for recipe in recipes]
+    chains += [recipe.trial_chain({}) for recipe in recipes if recipe.searches]
+    common = {
+        tuple(step for step, _ in takewhile(lambda pair: pair[0] == pair[1], zip(*pair, strict=False)))
+        for pair in combinations(set(map(shared_steps, chains)), 2)
+    }
+    for start in sorted(common, key=len):
+        if len(start) > 1:  # resizing again costs less than the disk would
+            features(sample.digests, start)
+    for chain in chains:
+        features(with_views(chain, sample).digests, shared_steps(chain))
+
+
+def early_search(study: Study) -> list[Job]:
+    """A lone recipe is sure to win, so its final model's search can run beside the folds."""
+    [trainer, *rivals] = study.trainers.values()
+    if rivals or study.workers == 1 or not trainer.recipe.networks_trained:
+        return []
+    choose = partial(trainer.choose, trainer.cut(study.cohort.sample), Turn(1, ALL, study.settings.seed))
+    return [Job(choose, trainer.steps - 1)]
+
+
+def cross_validate(study: Study, beside: Sequence[Job]) -> pd.DataFrame:
+    """Train every fold, with some other jobs beside them, and score the out-of-fold predictions."""
+    names = list(study.trainers)
+    with study.run.timing("cross-validation"):
+        what = names[0] if len(names) == 1 else f"{len(names)} recipes"
+        run_jobs(
+            f"Cross-validating {what}", [*beside, *(fold.job for fold in in_order(study))], study.workers
+        )
+    with study.run.timing("statistics"):
+        predictions = pd.concat([fold.predictions() for fold in study.folds], ignore_index=True)
+        findings = study.scorer.out_of_fold(predictions, study.dataset.columns.set_axis(study.everyone.files))
+        write_findings(study.run, (*study.audit.findings, *findings))
+    return predictions
+
+
+def in_order(study: Study) -> list[Fold]:
+    """First the recipes with a network of their own, or workers would wait for each other's."""
+    first_with = {recipe.networks_trained: recipe.name for recipe in reversed(study.recipes)}
+    leading = {name for networks, name in first_with.items() if networks}
+    return sorted(study.folds, key=lambda fold: fold.trainer.recipe.name not in leading)
+
+
+def hand_over(study: Study, predictions: pd.DataFrame) -> tuple[Recipe, dict[str, Any]]:
+    """Refit and save the winner. Return it, with what its final model chose."""
+    run, scorer, seed = study.run, study.scorer, study.settings.seed
+    name = scorer.winner(predictions)
+    winner, test = study.trainers[name], study.everyone.only(study.in_test)
     run.save(winner=name)
-
     with run.timing("final model"):
         # Where every image of a class leaks the study has stopped, so each class has honest votes.
         honest = predictions[(predictions["recipe"] == name) & ~predictions["file"].isin(scorer.leaking)]
         about = {"recipe": winner.recipe.record(), "versions": versions()}
         on_test, final = final_model(
-            winner, cohort, test.sample, honest, settings.seed, steps, run.path / "model", about
+            winner, study.cohort, test.sample, honest, seed, study.steps, run.path / "model", about
         )
-        if in_test.any():
-            scorer.test(test.predictions(name, Turn(1, TEST, settings.seed), on_test))
-    searches = [search for _, of_recipe in results for search in of_recipe]
-    write_json(run.path / "searches.json", searches + ([final["search"]] if final["search"] else []))
+        if study.in_test.any():
+            scorer.test(test.predictions(name, Turn(1, TEST, seed), on_test))
+    searches = [*(fold.outcome()[1]["search"] for fold in study.folds), final["search"]]
+    write_json(run.path / "searches.json", [search for search in searches if search])
+    return winner.recipe, final
 
-    with run.timing("price of leaks"):
-        chain, temperature = winner.recipe.chain(final["settings"]), Temperature(final["temperature"])
-        leaky = LeakySplits(name, chain, temperature, run.info["folds"]["count"], settings.seed, steps)
-        protocols = [leaky.random_split(cohort)] if settings.random_split else []
-        protocols += [leaky.augment_then_split(cohort)] if settings.augment_then_split else []
-        scorer.leaky(protocols)
+
+def price_leaks(study: Study, winner: Recipe, final: dict[str, Any]) -> None:
+    settings, folds = study.settings, study.run.info["folds"]["count"]
+    chain, temperature = winner.chain(final["settings"]), Temperature(final["temperature"])
+    workers = worker_count([chain], settings.jobs)
+    leaky = LeakySplits(winner.name, chain, temperature, folds, settings.seed, study.steps, workers)
+    protocols = [leaky.random_split(study.cohort)] if settings.random_split else []
+    protocols += [leaky.augment_then_split(study.cohort)] if settings.augment_then_split else []
+    study.scorer.leaky(protocols)

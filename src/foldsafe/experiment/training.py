@@ -3,9 +3,8 @@
 It is handed the training rows alone, so nothing that it chooses can depend on a held-out image.
 """
 
-import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -14,10 +13,13 @@ from numpy.typing import NDArray
 
 from foldsafe.core.errors import DamagedCache, InputError
 from foldsafe.experiment.trial_log import SearchName, TrialLog
+from foldsafe.experiment.workers import Advance
 from foldsafe.model.calibration import Temperature, fit_temperature, log_of
-from foldsafe.model.fit import Fitted, Sample, fit_chain, inner_predictions, inner_splits
+from foldsafe.model.fit import Fitted, Sample, fit_chain, inner_splits
+from foldsafe.model.held_out import Predictor, fit_and_predict, inner_predictions
 from foldsafe.optim import Trial, best_trial, importance, search
 from foldsafe.recipe.recipe import Objective, Recipe
+from foldsafe.stages.base import Chain
 
 ALL = "all"  # in place of a fold's name, for the final model
 
@@ -36,18 +38,25 @@ class Turn:
 
 
 @dataclass(frozen=True, eq=False)
-class Trained:
-    fitted: Fitted  # calibrated
+class Chosen:
+    """All that inner splits decide."""
+
     settings: dict[str, Any]  # what the search chose
     temperature: Temperature
     search: dict[str, Any] | None  # an entry of searches.json
+
+
+@dataclass(frozen=True, eq=False)
+class Trained(Chosen):
+    fitted: Fitted  # calibrated
 
 
 @dataclass(frozen=True)
 class Trainer:
     recipe: Recipe
     log: TrialLog
-    random_search: bool  # whether random search runs beside each search, for the report
+    random_search: bool  # whether random search may run beside each search, for the report
+    predict: Predictor = fit_and_predict
 
     @property
     def optimisers(self) -> dict[str, str]:
@@ -55,27 +64,51 @@ class Trainer:
         if not self.recipe.searches:
             return {}
         own = self.recipe.search.optimiser
-        return {"search": own} | ({"baseline": "random"} if self.random_search and own != "random" else {})
+        beside = self.random_search and self.recipe.search.random_beside and own != "random"
+        return {"search": own} | ({"baseline": "random"} if beside else {})
 
     @property
     def steps(self) -> int:
-        """How often `train` calls `advance`."""
+        """How far `train` and `validate` advance: a step for each trial, the calibration and the fit."""
         return len(self.optimisers) * self.recipe.search.budget + 2
 
-    def train(self, train: Sample, turn: Turn, advance: Callable[[int], None]) -> Trained:
-        splits = inner_splits(train, turn.rng("inner splits"), self.recipe.search.inner_splits)
+    def train(self, train: Sample, turn: Turn, advance: Advance) -> Trained:
+        train = self.cut(train)
+        chosen = self.choose(train, turn, advance)
+        fitted = fit_chain(self.recipe.chain(chosen.settings), train, turn.rng("fit"))
+        advance(1)
+        return Trained(**vars(chosen), fitted=fitted.then(chosen.temperature))
+
+    def validate(
+        self, train: Sample, held_out: NDArray, turn: Turn, advance: Advance
+    ) -> tuple[NDArray, dict[str, Any]]:
+        """The probabilities that `train` would give these images, and notes, without keeping the model."""
+        train = self.cut(train)
+        chosen = self.choose(train, turn, advance)
+        outputs = self.predict(self.recipe.chain(chosen.settings), train, held_out, turn.rng("fit"))
+        advance(1)
+        notes = {"search": chosen.search, "seconds": outputs.seconds / len(held_out)}
+        return chosen.temperature(outputs.held_out), notes
+
+    def cut(self, train: Sample) -> Sample:
+        return replace(train, inner_folds=self.recipe.search.inner_folds)
+
+    def splits(self, train: Sample, turn: Turn) -> list[NDArray]:
+        return inner_splits(train, turn.rng("inner splits"), self.recipe.search.inner_splits)
+
+    def choose(self, train: Sample, turn: Turn, advance: Advance) -> Chosen:
+        recipe, splits = self.recipe, self.splits(train, turn)
 
         @cache
-        def tried(settings: str) -> tuple[NDArray, Sample]:
-            chain = self.recipe.chain(json.loads(settings))
-            return inner_predictions(chain, train, splits, turn.rng("inner fit"))
+        def tried(chain: Chain) -> tuple[NDArray, Sample]:
+            return inner_predictions(self.predict, chain, train, splits, turn.rng("inner fit"))
 
         def objective(settings: dict[str, Any]) -> float:
-            probabilities, held_out = tried(json.dumps(settings))
-            return loss_of(probabilities, held_out.labels, self.recipe.search.objective)
+            probabilities, held_out = tried(recipe.trial_chain(settings))
+            return loss_of(probabilities, held_out.labels, recipe.search.objective)
 
         settings, entry = {}, None
-        if self.recipe.searches:
+        if recipe.searches:
             if not splits:
                 raise InputError(
                     f"Without fold {turn.fold}, too few patients are left to hold some out for a search.\n"
@@ -84,16 +117,14 @@ class Trainer:
             entry = self.search(objective, turn, advance)
             settings = entry["settings"]
         temperature = Temperature()
-        if splits:
-            probabilities, held_out = tried(json.dumps(settings))
+        if splits:  # at full size: a trial's smaller network would be unsure in another way
+            probabilities, held_out = tried(recipe.chain(settings))
             temperature = fit_temperature(probabilities, held_out.labels, held_out.groups)
         advance(1)
-        fitted = fit_chain(self.recipe.chain(settings), train, turn.rng("fit")).then(temperature)
-        advance(1)
-        return Trained(fitted, settings, temperature, entry)
+        return Chosen(settings, temperature, entry)
 
     def search(
-        self, objective: Callable[[dict[str, Any]], float], turn: Turn, advance: Callable[[int], None]
+        self, objective: Callable[[dict[str, Any]], float], turn: Turn, advance: Advance
     ) -> dict[str, Any]:
         recipe = self.recipe
 
@@ -104,8 +135,9 @@ class Trainer:
                 self.log.add(name, trial)
                 advance(1)
 
-            advance(len(self.log.done[name]))
-            return search(
+            done = self.log.done(name)
+            advance(len(done))
+            trials = search(
                 objective,
                 recipe.ranges,
                 conditions=recipe.conditions,
@@ -113,10 +145,15 @@ class Trainer:
                 budget=recipe.search.budget,
                 seed=int(turn.rng("search").integers(2**32)),
                 first=recipe.defaults,
-                done=self.log.done[name],
+                done=done,
                 on_trial=on_trial,
-                fatal=(OSError, DamagedCache),
+                population=recipe.search.population,
+                target=recipe.search.target,
+                patience=recipe.search.patience,
+                fatal=(OSError, MemoryError, DamagedCache),
             )
+            advance(recipe.search.budget - len(trials))  # if it stopped early
+            return trials
 
         trials = trials_of("search")
         try:

@@ -1,6 +1,7 @@
 """Fit a chain of stages. Everything here is given training rows and nothing else."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
@@ -8,13 +9,13 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from foldsafe.data.folds import grouped_folds
+from foldsafe.data.folds import INNER_FOLDS, inner_masks
 from foldsafe.data.store import pixels_of
-from foldsafe.stages.base import Chain, Fixed, Learner, Rows, Train, through
+from foldsafe.stages.base import Chain, Fixed, Learner, Rows, Step, Train, through
 from foldsafe.stages.features import features, fixed_stages
 from foldsafe.stages.network import TrainedNetwork
+from foldsafe.stages.views import Views
 
-INNER_FOLDS = 5  # so that each inner split is 80/20
 ENOUGH_HELD_OUT = 100  # images; with fewer, more of the inner folds take a turn
 
 
@@ -25,12 +26,13 @@ class Sample:
     digests: NDArray
     labels: NDArray  # from 0
     groups: NDArray
+    inner_folds: int = INNER_FOLDS  # the parts that it is cut into, to hold one out
 
     def __len__(self) -> int:
         return len(self.digests)
 
     def only(self, rows: NDArray) -> "Sample":
-        return Sample(self.digests[rows], self.labels[rows], self.groups[rows])
+        return Sample(self.digests[rows], self.labels[rows], self.groups[rows], self.inner_folds)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,13 +47,43 @@ class Fitted:
         return replace(self, learned=(*self.learned, stage))
 
     def stages(self, example: str) -> tuple[Fixed, ...]:
-        """Every stage from the decoded picture on. Any image's digest serves as the example."""
+        """Every stage from the decoded picture on, ready to save. Any image's digest serves as the example."""
         learned = [stage.saved() if isinstance(stage, TrainedNetwork) else stage for stage in self.learned]
         return (*fixed_stages(self.shared, [pixels_of(example)]), *learned)
 
 
+def without_views(chain: Chain) -> Chain:
+    return tuple(step for step in chain if not isinstance(step, Views))
+
+
 def shared_steps(chain: Chain) -> Chain:
-    return tuple(takewhile(lambda step: not isinstance(step, Learner), chain))
+    return tuple(takewhile(lambda step: not isinstance(step, Learner), without_views(chain)))
+
+
+def learned_steps(chain: Chain) -> Chain:
+    return without_views(chain)[len(shared_steps(chain)) :]
+
+
+def with_views(chain: Chain, sample: Sample) -> Sample:
+    """The sample, followed by the views that the chain adds. Each has its original's label and group."""
+    makers = [step for step in chain if isinstance(step, Views)]
+    views = [[view for maker in makers for view in maker.of(digest)] for digest in sample.digests]
+    originals = np.repeat(np.arange(len(sample)), [len(each) for each in views])
+    digests = np.array([*sample.digests, *(view for each in views for view in each)], dtype=object)
+    return replace(sample.only(np.r_[: len(sample), originals]), digests=digests)
+
+
+def training_rows(chain: Chain, train: Sample, rng: Generator) -> Train:
+    """What the chain's first learner is given."""
+    grown = with_views(chain, train)
+    return Train(
+        features(grown.digests, shared_steps(chain)),
+        grown.labels,
+        grown.groups,
+        is_view=np.arange(len(grown)) >= len(train),
+        split_seed=int(deepcopy(rng).integers(2**32)),
+        inner_folds=train.inner_folds,
+    )
 
 
 def in_batches(stages: Sequence[Fixed], x: Rows) -> NDArray:
@@ -59,35 +91,26 @@ def in_batches(stages: Sequence[Fixed], x: Rows) -> NDArray:
     return np.concatenate([through(stages, x[start : start + size]) for start in range(0, len(x), size)])
 
 
+def fit_step(step: Step, train: Train, rng: Generator) -> Fixed:
+    """Each learner starts from the same random state, so its result does not depend on the others' draws."""
+    if isinstance(step, Learner):
+        return step.fit(train, deepcopy(rng))
+    return fixed_stages((step,), train.x[:1])[0]
+
+
 def fit_chain(chain: Chain, train: Sample, rng: Generator) -> Fitted:
-    shared = shared_steps(chain)
-    x: Rows = features(train.digests, shared)
+    rows = training_rows(chain, train, rng)
     learned: list[Fixed] = []
-    for step in chain[len(shared) :]:
+    for step in learned_steps(chain):
         if learned:
-            x = in_batches(learned[-1:], x)
-        if isinstance(step, Learner):
-            learned.append(step.fit(Train(x, train.labels, train.groups), rng))
-        else:
-            learned.extend(fixed_stages((step,), x[:1]))
-    return Fitted(shared, tuple(learned))
+            rows = replace(rows, x=in_batches(learned[-1:], rows.x))
+        learned.append(fit_step(step, rows, rng))
+    return Fitted(shared_steps(chain), tuple(learned))
 
 
 def inner_splits(train: Sample, rng: Generator, count: int | None = None) -> list[NDArray]:
-    """Masks of the training rows to hold out in turn, in whole groups, leaving every class to learn from."""
-    folds = min(INNER_FOLDS, len(np.unique(train.groups)))
-    fold_of_row = grouped_folds(train.labels, train.groups, folds, rng)
-    classes = len(np.unique(train.labels))
-    masks = [fold_of_row == fold for fold in range(folds)]
-    masks = [held for held in masks if len(np.unique(train.labels[~held])) == classes]
+    """Masks of the training rows to hold out in turn: `count`, or as many as hold out enough images."""
+    masks = inner_masks(train.labels, train.groups, rng, train.inner_folds)
     if count is None:
         count = int(np.searchsorted(np.cumsum([held.sum() for held in masks]), ENOUGH_HELD_OUT)) + 1
     return masks[:count]
-
-
-def inner_predictions(
-    chain: Chain, train: Sample, splits: Sequence[NDArray], rng: Generator
-) -> tuple[NDArray, Sample]:
-    """The probabilities of each split's held-out rows, and those rows."""
-    parts = [fit_chain(chain, train.only(~held), rng).probabilities(train.digests[held]) for held in splits]
-    return np.concatenate(parts), train.only(np.concatenate([np.flatnonzero(held) for held in splits]))

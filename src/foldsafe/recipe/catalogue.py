@@ -1,15 +1,22 @@
 """Finding a recipe: one of ours by name, or a user's file."""
 
-from dataclasses import dataclass
+import tomllib
+from dataclasses import dataclass, replace
 from html import escape
 from pathlib import Path
+from textwrap import wrap
+from typing import Any
 
 from foldsafe.core.errors import InputError, unknown
 from foldsafe.core.text import decoded_text
+from foldsafe.nets.weights import STAND_INS
+from foldsafe.recipe.document import SCALES, at_scale, extended, with_words, words_of
+from foldsafe.recipe.paper import PAPERS, load_paper
 from foldsafe.recipe.parse import parse_recipe
 from foldsafe.recipe.recipe import Recipe
 
-BUILTIN = {path.stem: path for path in sorted((Path(__file__).parent / "builtin").glob("*.toml"))}
+FOLDER = Path(__file__).parent / "builtin"  # the other arms of each paper are in a folder of its name
+BUILTIN = {path.stem: path for path in sorted(FOLDER.rglob("*.toml"))}
 
 
 @dataclass(frozen=True)
@@ -36,11 +43,47 @@ def recipe_text(recipe: Path) -> str:
     return text
 
 
-def load_recipe(recipe: Path) -> Recipe:
-    return parse_recipe(recipe_text(recipe), name=recipe.stem, source=str(recipe))
+def load_recipe(recipe: Path, scale: str = SCALES[0], stand_ins: bool = False) -> Recipe:
+    content = document_of(recipe, scale)
+    replaced = {name: other for name, other in STAND_INS.items() if name in words_of(content.get("stages"))}
+    if not (stand_ins and replaced):
+        return parse_recipe(content, name=recipe.stem, source=str(recipe))
+    content["stages"] = with_words(content["stages"], replaced)
+    return replace(parse_recipe(content, name=recipe.stem, source=str(recipe)), stand_ins=replaced)
+
+
+def document_of(recipe: Path, scale: str, extending: tuple[Path, ...] = ()) -> dict[str, Any]:
+    """The recipe's table at one scale, with all that it takes from the recipe that it extends."""
+    try:
+        content = at_scale(tomllib.loads(recipe_text(recipe)), scale)
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(
+            f"The recipe {recipe} cannot be used: it is not valid TOML. {error}.\n"
+            "`foldsafe recipes default` prints an example."
+        ) from error
+    if "extends" not in content:
+        return content
+    name = str(content.pop("extends"))
+    base = Path(name) if name in BUILTIN or not Path(name).suffix else (recipe.parent / name).resolve()
+    if base in extending:
+        raise InputError(
+            f"The recipe {recipe} extends {name}, which leads back to it.\nRemove one `extends`."
+        )
+    inherited = document_of(base, scale, (*extending, base))
+    parse_recipe(inherited, name=base.stem, source=str(base))
+    try:
+        return extended(inherited, content)
+    except InputError as error:
+        raise InputError(f"The recipe {recipe} cannot be used. {error}") from error
 
 
 def overview() -> str:
-    width = max(map(len, BUILTIN))
-    lines = [f"{name:<{width}}  {load_recipe(Path(name)).description}" for name in BUILTIN]
+    """Our recipes and the papers' methods, and under each paper the other arms of its experiment."""
+    width = max(len(name) for name, path in BUILTIN.items() if path.parent == FOLDER)
+    lines = []
+    for name in sorted((path.stem for path in FOLDER.glob("*.toml")), key=lambda name: name in PAPERS):
+        lines.append(f"{name:<{width}}  {load_recipe(Path(name)).description}")
+        if name in PAPERS:
+            arms, indent = f"Its other arms: {', '.join(load_paper(name).arms[1:])}", " " * (width + 2)
+            lines += wrap(arms, 110, initial_indent=indent, subsequent_indent=indent, break_on_hyphens=False)
     return "\n".join([*lines, "", "`foldsafe recipes NAME` prints one, as a start for your own."])

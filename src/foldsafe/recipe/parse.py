@@ -1,10 +1,8 @@
-"""From a recipe's TOML to a `Recipe`, with every problem named at once."""
+"""From a recipe's table to a `Recipe`, with every problem named at once."""
 
-import tomllib
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Annotated, Any, TypeVar
 
 from annotated_types import MinLen
@@ -12,8 +10,10 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError, with_config
 
 from foldsafe.core.errors import InputError, unknown
 from foldsafe.optim import OPTIMISERS, Choice, Integer, Linear, Log, Range, Space
+from foldsafe.recipe.document import titles_of
 from foldsafe.recipe.recipe import USUAL_BUDGET, Recipe, Search
-from foldsafe.stages.base import STEPS, Step
+from foldsafe.stages.base import STEPS, Chain, Step
+from foldsafe.stages.pixels import Resize
 
 Shape = TypeVar("Shape")
 
@@ -63,15 +63,11 @@ def build(shape: type[Shape], table: Mapping[str, Any]) -> Shape:
     return built
 
 
-def parse_recipe(text: str, name: str, source: str) -> Recipe:
-    """`name` serves unless the text gives one, and `source` says in messages where the text is from."""
+def parse_recipe(content: Mapping[str, Any], name: str, source: str) -> Recipe:
+    """`name` serves unless the table gives one, and `source` says in messages where it is from."""
     heading = f"The recipe {source} cannot be used"
     try:
-        document = build(Document, tomllib.loads(text))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(
-            f"{heading}: it is not valid TOML. {error}.\n`foldsafe recipes default` prints an example."
-        ) from error
+        document = build(Document, content)
     except InputError as error:
         raise InputError(f"{heading}. {error}\n`foldsafe recipes default` prints an example.") from error
 
@@ -87,15 +83,12 @@ def parse_recipe(text: str, name: str, source: str) -> Recipe:
     steps: dict[str, Step] = {}
     ranges: dict[str, Range] = {}
     conditions: dict[str, tuple[str, tuple[Any, ...]]] = {}
-    uses: Counter[str] = Counter()
-    for number, table in enumerate(document.stages, 1):
+    for number, (title, table) in enumerate(zip(titles_of(document.stages), document.stages, strict=True), 1):
         with noting(f"Stage {number}"):
             settings = dict(table)
             use = settings.pop("use", None)
             if not isinstance(use, str):
                 raise InputError('It has no name. Give it one, such as use = "resize".')
-            uses[use] += 1
-            title = use if uses[use] == 1 else f"{use}{uses[use]}"
             tables = {
                 key: build(RangeTable, value) for key, value in settings.items() if isinstance(value, dict)
             }
@@ -116,6 +109,10 @@ def parse_recipe(text: str, name: str, source: str) -> Recipe:
             OPTIMISERS[search.optimiser]
             if search.budget and not ranges and not problems:
                 raise InputError("No stage has a range to search. Add one, or remove the search table.")
+            if (search.inner_splits or 0) > search.inner_folds:
+                raise InputError(f"inner_splits can be at most inner_folds, which is {search.inner_folds}.")
+            if not problems:
+                search = replace(search, trial=checked_trial(search.trial, steps))
     for number, departure in enumerate(document.departures, 1):
         with noting(f"Departure {number}"):
             build(Departure, departure)
@@ -126,9 +123,31 @@ def parse_recipe(text: str, name: str, source: str) -> Recipe:
     if ranges and not problems:
         with noting("Ranges"):
             Space(ranges, conditions).checked(recipe.defaults)
+    if not problems:
+        with noting("Stages"):
+            require_room(recipe.chain({}))
+            require_room(recipe.trial_chain({}))
     if problems:
         raise InputError("\n".join([f"{heading}:", *problems]))
     return recipe
+
+
+def checked_trial(trial: Mapping[str, dict[str, Any]], steps: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    checked = {}
+    for title, settings in trial.items():
+        if title not in steps:
+            raise InputError(f"In trial: {unknown('stage', title, steps)}")
+        step = build(type(steps[title]), vars(steps[title]) | settings)
+        checked[title] = {key: getattr(step, key) for key in settings}
+    return checked
+
+
+def require_room(chain: Chain) -> None:
+    """A network that halves its input several times needs enough pixels to start from."""
+    side = next(step.side for step in chain if isinstance(step, Resize))
+    for step in chain:
+        if side < (least := getattr(step, "least_side", 0)):
+            raise InputError(f"{STEPS.name_of(type(step))} needs a side of at least {least}, not {side}.")
 
 
 def range_of(table: RangeTable, stage: type[Step], settings: dict[str, Any], key: str) -> Range:

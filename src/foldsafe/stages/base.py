@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from foldsafe.core.errors import InputError
 from foldsafe.core.registry import Registry
-from foldsafe.data.folds import inner_masks
+from foldsafe.data.folds import INNER_FOLDS, inner_masks
 
 BATCH = 64  # images at a time, enough to keep every core busy
 
@@ -67,6 +67,7 @@ class Train:
     groups: NDArray  # (n,)
     is_view: NDArray | None = None  # (n,), where some rows are augmented views of others
     split_seed: int = 0
+    inner_folds: int = INNER_FOLDS
 
     @property
     def classes(self) -> int:
@@ -91,7 +92,8 @@ class Train:
 
         The second part has no augmented views, and may lack a class.
         """
-        masks = inner_masks(self.labels, self.groups, np.random.default_rng(self.split_seed))
+        rng = np.random.default_rng(self.split_seed)
+        masks = inner_masks(self.labels, self.groups, rng, self.inner_folds)
         if not masks:
             raise InputError(
                 "Too few patients are left in a training fold to hold some out, as this recipe needs.\n"
@@ -118,13 +120,16 @@ class Learner(Step, Protocol):
 
 
 @runtime_checkable
-class Pretrained(Step, Protocol):
+class HasWeights(Step, Protocol):
     @property
     def name(self) -> str: ...
 
     def fingerprint(self) -> str:
         """Name the weights by their content, fetching them if need be."""
 
+
+@runtime_checkable
+class Pretrained(HasWeights, Protocol):
     def build(self, shape: tuple[int, ...]) -> Fixed:
         """Make the fixed stage for rows of this shape."""
 
@@ -134,6 +139,11 @@ Chain = tuple[Step, ...]
 STEPS: Registry[type[Any]] = Registry("stage")
 # What a saved model can hold. These names and their fields are part of the model format.
 FIXED: Registry[type[Any]] = Registry("saved stage")
+
+
+def is_slow(step: Step) -> bool:
+    """Whether it trains a network for `epochs`, and is worth caching and a process of its own."""
+    return getattr(step, "slow", False)
 
 
 def through(stages: Iterable[Fixed], x: Any) -> NDArray:

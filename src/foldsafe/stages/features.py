@@ -13,7 +13,8 @@ from foldsafe.core.cache import Shelf, key_of
 from foldsafe.core.errors import DamagedCache
 from foldsafe.core.progress import progress
 from foldsafe.data.store import DECODING_KEY, pixels_of
-from foldsafe.stages.base import BATCH, STEPS, Chain, Fixed, Pretrained, Step, through
+from foldsafe.stages.base import BATCH, STEPS, Chain, Fixed, HasWeights, Pretrained, Step, through
+from foldsafe.stages.pixels import Resize
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +65,7 @@ def describe(step: Step) -> dict[str, Any]:
 
 def identity(step: Step) -> tuple[object, ...]:
     """All that a step's output depends on. A step whose code changes its output raises its `version`."""
-    weights = step.fingerprint() if isinstance(step, Pretrained) else None
+    weights = step.fingerprint() if isinstance(step, HasWeights) else None
     return describe(step), getattr(step, "version", 1), weights
 
 
@@ -106,7 +107,8 @@ def compute(digests: list[str], source: Shelf | None, chain: Chain, shelf: Shelf
         return np.stack([source[digest] for digest in batch])
 
     networks = [step.name.partition(".")[0] for step in chain if isinstance(step, Pretrained)]
-    with progress(f"Running {', '.join(networks)}", len(digests) if networks else 0) as advance:
+    names = networks or [describe(step)["use"] for step in chain if not isinstance(step, Resize)]
+    with progress(f"Running {', '.join(names)}", len(digests) if names else 0) as advance:
         stages = fixed_stages(chain, load(digests[:1]))
         for start in range(0, len(digests), BATCH):
             batch = digests[start : start + BATCH]
