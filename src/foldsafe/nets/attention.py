@@ -1,5 +1,7 @@
 """Attention pooling over a frozen network's tokens."""
 
+from math import isqrt
+
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
@@ -24,14 +26,28 @@ class BlockHead(nn.Module):
         self.drop = nn.Dropout(dropout)
         self.classify = nn.Linear(maps * len(centre), classes)
 
-    def forward(self, tokens: Tensor) -> Tensor:  # (n, tokens, width) to (n, classes)
+    def attend(self, tokens: Tensor) -> Tensor:  # (n, tokens, width) to (n, maps, tokens)
         # This standardises the tokens without touching them, which would cost more than all the rest:
         # the first layer absorbs it, and it commutes with pooling since each map sums to 1.
         weight = self.look.weight / self.spread
         hidden = nn.functional.linear(tokens, weight, self.look.bias - (weight * self.centre).sum(dim=1))
-        maps = self.score(nn.functional.gelu(hidden)).mT.softmax(dim=-1)  # (n, maps, tokens)
-        pooled = (maps @ tokens - self.centre) / self.spread
+        return self.score(nn.functional.gelu(hidden)).mT.softmax(dim=-1)
+
+    def forward(self, tokens: Tensor) -> Tensor:  # (n, tokens, width) to (n, classes)
+        pooled = (self.attend(tokens) @ tokens - self.centre) / self.spread
         return self.classify(self.drop(pooled.flatten(1)))
+
+    def class_maps(self, tokens: Tensor) -> Tensor:
+        """(n, classes, side, side): each patch's share of each logit, so that they sum to it."""
+        attention = self.attend(tokens)
+        weight = self.classify.weight.reshape(-1, len(self.centre)) / self.spread  # (classes * maps, width)
+        votes = nn.functional.linear(tokens, weight, -(weight * self.centre).sum(dim=1)).mT
+        shares = (votes.unflatten(1, (-1, attention.shape[1])) * attention[:, None]).sum(dim=2)
+        side = isqrt(tokens.shape[1])
+        extra = tokens.shape[1] - side**2
+        # The bias, a class token and registers lie nowhere in the picture, and are spread evenly over it.
+        nowhere = self.classify.bias[:, None] + shares[..., :extra].sum(dim=2, keepdim=True)
+        return (shares[..., extra:] + nowhere / side**2).unflatten(2, (side, side))
 
 
 class AttentionPooling(Classifier):
@@ -49,3 +65,7 @@ class AttentionPooling(Classifier):
         device = x.device.type
         precision = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else torch.float32
         return torch.stack([head(x[:, block].to(precision)) for block, head in enumerate(self.heads)], 2)
+
+    def maps(self, x: Tensor) -> Tensor:
+        """(n, blocks, classes, side, side)."""
+        return torch.stack([head.class_maps(x[:, block].float()) for block, head in enumerate(self.heads)], 1)
