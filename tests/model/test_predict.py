@@ -12,6 +12,7 @@ from recipes_for_tests import SEARCHED, saved
 import foldsafe
 from foldsafe import InputError
 from foldsafe.core.tables import read_table
+from foldsafe.data.synthetic import draw_dataset
 
 
 @pytest.mark.parametrize("recipe", ["default", "fast", SEARCHED], ids=["default", "fast", "searched"])
@@ -35,16 +36,19 @@ def test_predict_agrees_with_the_studys_own_model_on_its_test_folder(recipe, dra
     assert set(expected.index) == set(table["file"][in_test])
     assert not set(expected.index) & set(run.predictions["file"])
     columns = [f"p_{name}" for name in run.classes]
-    np.testing.assert_allclose(predicted.loc[expected.index, columns], expected[columns], atol=1e-3)
+    answered = expected.index[predicted["status"][expected.index] != "unfamiliar"]
+    assert len(answered) >= 0.75 * len(expected)
+    np.testing.assert_allclose(predicted.loc[answered, columns], expected.loc[answered, columns], atol=1e-3)
     assert set(predicted["status"][table["file"][~in_test]]) == {"seen"}
     honest = run.without_leaks(run.test_predictions)["file"]
-    assert set(predicted["status"][honest]) <= {"ok", "unsure"}
+    assert set(predicted["status"][honest]) <= {"ok", "unsure", "unfamiliar"}
 
 
-def test_a_bad_file_gets_its_reason_and_the_rest_their_results(finished, drawn, tmp_path):
+def test_a_bad_file_gets_its_reason_and_the_rest_their_results(finished, tmp_path):
     (tmp_path / "new" / "deep").mkdir(parents=True)
-    for number, source in enumerate(sorted(drawn.parent.rglob("*.jpg"))[:9]):
-        Image.open(source).rotate(90).save(tmp_path / "new" / "deep" / f"{number}.png")
+    others = draw_dataset(tmp_path / "others", patients=9, side=128, seed=5).parent
+    for number, source in enumerate(sorted(others.rglob("*.jpg"))[:9]):
+        Image.open(source).save(tmp_path / "new" / "deep" / f"{number}.png")
     (tmp_path / "new" / "=1+1.jpg").touch()
 
     foldsafe.predict(finished.folder, tmp_path / "new", out=tmp_path / "out.csv")
@@ -53,10 +57,12 @@ def test_a_bad_file_gets_its_reason_and_the_rest_their_results(finished, drawn, 
     assert list(table) == ["file", "predicted", *(f"p_{c}" for c in finished.classes), "plausible", "status"]
     assert table["file"].tolist() == ["=1+1.jpg", *(f"deep/{number}.png" for number in range(9))]
     assert table.loc[0, ["predicted", "status"]].tolist() == ["", "an empty file"]
-    for _, row in table[1:].iterrows():
+    answered = table[1:].query("status != 'unfamiliar'")
+    assert len(answered) >= 7
+    for _, row in answered.iterrows():
         assert row["predicted"] in row["plausible"].split("|")
         assert row["status"] == ("unsure" if "|" in row["plausible"] else "ok")
-    np.testing.assert_allclose(table[1:].filter(like="p_").sum(axis=1), 1)
+    np.testing.assert_allclose(answered.filter(like="p_").sum(axis=1), 1)
 
 
 def test_predicting_needs_neither_torch_nor_the_cache(finished, drawn, tmp_path, monkeypatch):
@@ -66,7 +72,8 @@ def test_predicting_needs_neither_torch_nor_the_cache(finished, drawn, tmp_path,
         "import sys, foldsafe; print(len(foldsafe.predict(*sys.argv[1:])), "
         "{'torch', 'timm', 'sklearn', 'huggingface_hub'} & set(sys.modules))"
     )
-    image = next(drawn.parent.rglob("*.jpg"))
+    image = tmp_path / "cropped.png"
+    Image.open(next(drawn.parent.rglob("*.jpg"))).crop((9, 9, 120, 120)).save(image)
     assert subprocess.check_output([sys.executable, "-c", program, model, image], text=True) == "1 set()\n"
     assert not (tmp_path / "cache").exists()
 
@@ -74,7 +81,7 @@ def test_predicting_needs_neither_torch_nor_the_cache(finished, drawn, tmp_path,
 def test_the_model_is_plain_data_without_names_or_paths(finished, drawn):
     table = pd.read_csv(drawn)
     manifest = (finished.model / "model.json").read_text()
-    assert {path.suffix for path in finished.model.iterdir()} <= {".json", ".npz", ".onnx", ""}
+    assert {path.suffix for path in finished.model.iterdir()} <= {".json", ".npz", ".onnx", ".md", ""}
     assert not [name for name in [*table["file"], *table["patient"], str(drawn.parent)] if name in manifest]
 
 

@@ -122,5 +122,7 @@ def fingerprints_of(train: Sample, kept: Sample, strangers: NDArray, rng: Genera
         hashes = np.array(list(cores.map(lambda digest: hash_of(pixels_of(digest)), train.digests)))
         apart = list(cores.map(nearest_stranger, rng.permutation(len(train))[:TOLERANCE_SAMPLE]))
     # Scans of one organ have closer hashes than photos do, so a copy must come far closer than strangers.
-    tolerance = min(MOST_TOLERANCE, int(np.quantile(apart, 0.02)) // 6)
+    # Where a frame decides the hash, strangers are as close as copies, and it is not used.
+    nearest = int(np.quantile(apart, 0.02))
+    tolerance = min(MOST_TOLERANCE, nearest // 6) if nearest >= MOST_TOLERANCE else -1
     return Fingerprints(np.unique(hashes, axis=0), tolerance, table, counts)

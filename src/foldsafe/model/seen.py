@@ -12,7 +12,7 @@ CANDIDATES = 16  # the nearest training images, whose landmarks are tried
 @dataclass(frozen=True, eq=False)
 class Fingerprints:
     hashes: NDArray  # (training images, 4)
-    tolerance: int  # the bits in which a copy's hash may differ
+    tolerance: int  # the bits in which a copy's hash may differ; -1 where hashes cannot tell
     landmarks: NDArray  # LANDMARK (references, most), in the order of `Familiarity.references`
     counts: NDArray  # (references,), how many of each row's landmarks are real
 

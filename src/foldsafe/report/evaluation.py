@@ -154,7 +154,7 @@ class ExternalTest(Run):
     def about_declined(self) -> str:
         declined = len(self.with_status(UNFAMILIAR))
         if not declined:
-            return "It declined none of those that count." if len(self.predictions) else ""
+            return "It declined no image as unfamiliar." if len(self.predictions) else ""
         strict = self.scores(self.metric, prefix="with_declined_")
         return (
             f"It declined {counted(declined, 'image')} ({self.scores('declined').text}) as unfamiliar. "
