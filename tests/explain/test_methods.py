@@ -73,6 +73,7 @@ def test_attention_map_finds_the_spot_and_adds_up_to_the_mean_logit(attention, l
 
     assert (heat.method, heat.reason, peak(heat)) == ("exact", None, (row, column))
     assert heat.values.sum() == pytest.approx(against_the_others(logits, label), abs=1e-3)
+    np.testing.assert_allclose(heat_map((*front, head), picture, label).values, heat.values, atol=1e-4)
     assert heat_map((*front, saved), picture, (label + 1) % 3).values[row, column] < 0
 
 

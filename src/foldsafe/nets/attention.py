@@ -1,6 +1,8 @@
 """Attention pooling over a frozen network's tokens."""
 
+from collections.abc import Iterable
 from math import isqrt
+from typing import cast
 
 import torch
 from numpy.typing import NDArray
@@ -68,4 +70,5 @@ class AttentionPooling(Classifier):
 
     def maps(self, x: Tensor) -> Tensor:
         """(n, blocks, classes, side, side)."""
-        return torch.stack([head.class_maps(x[:, block].float()) for block, head in enumerate(self.heads)], 1)
+        heads = cast(Iterable[BlockHead], self.heads)
+        return torch.stack([head.class_maps(x[:, block].float()) for block, head in enumerate(heads)], 1)
