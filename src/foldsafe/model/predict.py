@@ -136,7 +136,8 @@ def predict_files(
         for start in range(0, len(names), BATCH):
             rows = range(len(names))[start : start + BATCH]
             images = {row: image for row, image in zip(rows, pool.map(read, rows), strict=True) if image}
-            pictures, digests = ([image[part] for image in images.values()] for part in (0, 1))
+            pictures = [picture for picture, _ in images.values()]
+            digests = [digest for _, digest in images.values()]
             tables.append(verdicts(model, pictures, digests).set_axis(list(images)))
             for row, predicted in tables[-1]["predicted"].items():
                 if each and predicted:
