@@ -7,13 +7,23 @@ from typing import TYPE_CHECKING, Any
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
-from foldsafe.api import audit, demo, predict, recipes, reproduce, study
+from foldsafe.api import audit, demo, evaluate, predict, recipes, reproduce, study
 from foldsafe.core.errors import InputError
 
 if TYPE_CHECKING:
     from foldsafe.data.splitter import FoldSplitter
 
-__all__ = ["FoldSplitter", "InputError", "audit", "demo", "predict", "recipes", "reproduce", "study"]
+__all__ = [
+    "FoldSplitter",
+    "InputError",
+    "audit",
+    "demo",
+    "evaluate",
+    "predict",
+    "recipes",
+    "reproduce",
+    "study",
+]
 
 
 def __getattr__(name: str) -> Any:

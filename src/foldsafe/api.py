@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import errno
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -18,7 +18,8 @@ from foldsafe.core.limits import MAX_ARCHIVE_FILES, MAX_ARCHIVE_GB, MAX_MEGAPIXE
 if TYPE_CHECKING:
     import pandas as pd
 
-    from foldsafe.experiment.result import Result
+    from foldsafe.experiment.result import Evaluation, Result
+    from foldsafe.model.conformal import Sensitivities
     from foldsafe.recipe.catalogue import Listing
 
 Location = str | os.PathLike[str]
@@ -53,6 +54,8 @@ def study(
     repeats: int = 1,
     seed: int = 0,
     metric: str = "balanced_accuracy",
+    coverage: float = 0.9,
+    sensitivity: Sensitivities = None,
     optimiser: str | None = None,
     budget: int | None = None,
     random_search: bool = True,
@@ -159,21 +162,61 @@ def predict(
     images: Location | Sequence[Location],
     *,
     out: Location | None = None,
+    explain: Location | None = None,
     max_megapixels: float = MAX_MEGAPIXELS,
 ) -> pd.DataFrame:
-    """One row per image file: `file, predicted, p_<class>..., plausible, status`. `out` saves it as CSV."""
+    """One row per image file: `file, predicted, p_<class>..., plausible, status`.
+
+    `out` saves it as CSV, and the folder `explain` gets a heat map of each image that is given a class.
+    """
     from foldsafe.core.tables import write_table
+    from foldsafe.explain.folder import explain_files
     from foldsafe.model.bundle import load_model
     from foldsafe.model.predict import predict_files, require_replaceable
 
     target = None if out is None else path_of(out)
     if target:
         require_replaceable(target)
-    table = predict_files(load_model(path_of(model)), paths_of(images), max_megapixels)
+    task = load_model(path_of(model)), paths_of(images), max_megapixels
+    if explain is None:
+        table = predict_files(*task)
+    else:
+        with writing(path_of(explain)):
+            table = explain_files(*task, path_of(explain))
     if target:
         with writing(target):
             write_table(target, table)
     return table
+
+
+def evaluate(
+    model: Location,
+    data: Location,
+    labels: Location | None = None,
+    *,
+    out: Location | None = None,
+    rename: Mapping[str, str] | Sequence[str] | None = None,
+    against: Location | None = None,
+    classes: Sequence[str] | None = None,
+    group_pattern: str | None = None,
+    seed: int = 0,
+    pictures: bool = True,
+    weights: Location | None = None,
+    max_megapixels: float = MAX_MEGAPIXELS,
+    max_archive_gb: float = MAX_ARCHIVE_GB,
+    max_archive_files: int = MAX_ARCHIVE_FILES,
+) -> Evaluation:
+    """Score a saved model on labelled images from elsewhere, without those that it was trained on."""
+    from foldsafe.experiment.evaluate import run_evaluation
+    from foldsafe.experiment.result import Evaluation
+    from foldsafe.experiment.settings import EvaluationSettings
+    from foldsafe.nets.weights import weights_from
+
+    settings = EvaluationSettings.of(locals())
+    folder = run_folder(out, settings.data, "evaluate")
+    with writing(folder), weights_from(None if weights is None else path_of(weights)):
+        run_evaluation(settings, folder)
+    return Evaluation(folder)
 
 
 def recipes(name: Location | None = None) -> Listing:

@@ -24,7 +24,7 @@ def split_at_commas(texts: list[str] | None) -> list[str] | None:
     return texts and [name for names in csv.reader(texts) for name in names]
 
 
-DATA, FOLDS, SEARCH, REPORT, LIMITS = "Data", "Folds", "Search", "Report", "Limits"
+DATA, FOLDS, SEARCH, MODEL, REPORT, LIMITS = "Data", "Folds", "Search", "Model", "Report", "Limits"
 
 Data = Annotated[
     Path,
@@ -32,6 +32,7 @@ Data = Annotated[
         help="A folder or zip of images, or a public set: msid, msld, msld-v2, mcsi, figshare or btc."
     ),
 ]
+Model = Annotated[Path, typer.Argument(help="A study's folder, or the model folder in it.")]
 Out = Annotated[
     Path | None,
     typer.Option(
@@ -125,6 +126,15 @@ def study(
     random_search: Annotated[
         bool, typer.Option(help="Run random search beside each search.", rich_help_panel=SEARCH)
     ] = True,
+    coverage: Annotated[
+        float, typer.Option(help="How often the plausible classes hold the true one.", rich_help_panel=MODEL)
+    ] = 0.9,
+    sensitivity: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="Also flag this share of a class's cases.", rich_help_panel=MODEL, metavar="CLASS=RATE"
+        ),
+    ] = None,
     metric: Metric = "balanced_accuracy",
     random_split: Annotated[
         bool, typer.Option(help="Show what a random split would have claimed.", rich_help_panel=REPORT)
@@ -199,9 +209,12 @@ def audit(
 
 @app.command()
 def predict(
-    model: Annotated[Path, typer.Argument(help="A study's folder, or the model folder in it.")],
+    model: Model,
     images: Annotated[list[Path], typer.Argument(help="Image files, or folders of them.")],
     out: Annotated[Path | None, typer.Option(help="Save the CSV instead of printing it.")] = None,
+    explain: Annotated[
+        Path | None, typer.Option(help="Write a heat map of each image to this folder.", metavar="FOLDER")
+    ] = None,
     max_megapixels: Megapixels = MAX_MEGAPIXELS,
 ) -> None:
     """Classify new images with a saved model."""
@@ -213,6 +226,35 @@ def predict(
     else:
         counts = ", ".join(f"{count:,} {status}" for status, count in table["status"].value_counts().items())
         print(f"Wrote {out}: {counts}.")
+
+
+@app.command()
+def evaluate(
+    model: Model,
+    data: Data,
+    labels: Labels = None,
+    out: Out = None,
+    weights: Weights = None,
+    rename: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="Count a class under another name. Repeat it.", rich_help_panel=DATA, metavar="OLD=NEW"
+        ),
+    ] = None,
+    against: Annotated[
+        Path | None,
+        typer.Option(help="The training data, to find more overlap.", rich_help_panel=DATA, metavar="DATA"),
+    ] = None,
+    classes: Classes = None,
+    group_pattern: GroupPattern = None,
+    seed: Annotated[int, typer.Option(help="Decides the bootstrap.", rich_help_panel=REPORT)] = 0,
+    pictures: Pictures = True,
+    max_megapixels: Megapixels = MAX_MEGAPIXELS,
+    max_archive_gb: ArchiveGb = MAX_ARCHIVE_GB,
+    max_archive_files: ArchiveFiles = MAX_ARCHIVE_FILES,
+) -> None:
+    """Test a saved model on labelled images from elsewhere."""
+    print(api.evaluate(**locals()))
 
 
 @app.command()

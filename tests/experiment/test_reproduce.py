@@ -153,7 +153,7 @@ def test_missing_weights_stop_the_run_before_it_starts(drawn, tmp_path, monkeypa
     monkeypatch.setattr(STEPS["denoise"], "__call__", lambda *_: pytest.fail("a stage was run"))
     (tmp_path / "weights").mkdir()
 
-    with pytest.raises(InputError, match="(?s)vgg19.*--stand-ins"):
+    with pytest.raises(InputError, match=r"(?s)vgg19.*--stand-ins"):
         foldsafe.reproduce(
             "masi-vgg-alexnet", drawn.parent, weights=tmp_path / "weights", out=tmp_path / "run"
         )

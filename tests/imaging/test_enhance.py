@@ -37,9 +37,11 @@ def test_clahe_changes_lightness_and_leaves_colour():
     assert np.abs(after[..., 1:] - before[..., 1:]).max() < 2
 
 
-def test_contrast_is_one_linear_map_from_the_luminance_percentiles():
+def test_contrast_stretches_the_luminance_and_keeps_the_chroma():
     image = noise(30, 30, 3, low=60, high=120) + np.array([20, 0, 0], np.uint8)
-    expected = rescale_intensity(image, tuple(np.percentile(grey(image), (1, 99))), (0, 255))
+    luminance = grey(image)
+    stretched = rescale_intensity(luminance, tuple(np.percentile(luminance, (1, 99))), (0, 255))
+    expected = (image + (stretched - luminance)[..., None]).clip(0, 255)
 
     np.testing.assert_allclose(stretch_contrast(image), expected, atol=0.51)
     assert (stretch_contrast(np.full((9, 9), 70)) == 70).all()

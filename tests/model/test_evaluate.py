@@ -10,10 +10,8 @@ from sklearn.metrics import balanced_accuracy_score, recall_score
 import foldsafe
 from foldsafe import InputError
 from foldsafe.data.synthetic import draw_dataset
-from foldsafe.experiment.evaluate import EvaluationSettings, run_evaluation
 from foldsafe.experiment.external import drop_table
 from foldsafe.experiment.matching import match_classes
-from foldsafe.experiment.result import Evaluation
 from foldsafe.report.evaluation import write_evaluation_report
 
 MSID = ["Chickenpox", "Measles", "Monkeypox"]
@@ -21,8 +19,7 @@ RELEASED = Path(__file__).parents[1] / "fixtures" / "format-1"
 
 
 def evaluate(model, labels, out, **options):
-    run_evaluation(EvaluationSettings(model=model, data=labels.parent, labels=labels, **options), out)
-    return Evaluation(out)
+    return foldsafe.evaluate(model, labels.parent, labels, out=out, **options)
 
 
 @pytest.fixture(scope="module")

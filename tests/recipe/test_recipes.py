@@ -1,14 +1,14 @@
 import re
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
-from recipes_for_tests import SEARCHED, THUMBNAILS
+from recipes_for_tests import SEARCHED, THUMBNAILS, saved
 
 import foldsafe
 from foldsafe import InputError
 from foldsafe.optim import DEFAULT_METHOD, Choice, Integer, Linear, Log
-from foldsafe.recipe.catalogue import BUILTIN, load_recipe
-from foldsafe.recipe.parse import parse_recipe
+from foldsafe.recipe.catalogue import load_recipe
 from foldsafe.stages.base import STEPS
 from foldsafe.stages.heads import Svm
 from foldsafe.stages.pixels import Flatten, Resize
@@ -18,7 +18,8 @@ MANUAL = (Path(__file__).parents[2] / "docs" / "recipes.md").read_text(encoding=
 
 
 def parsed(text):
-    return parse_recipe(text, "mine", "mine.toml")
+    with TemporaryDirectory() as folder:
+        return load_recipe(saved(Path(folder), "mine", text))
 
 
 def test_ranges_stand_where_their_values_would():
@@ -39,7 +40,7 @@ def test_a_range_of_fractions_may_be_typed_in_whole_numbers():
     assert recipe.ranges == {"logistic.c": Linear(1.0, 3.0)}
 
 
-@pytest.mark.parametrize("name", BUILTIN)
+@pytest.mark.parametrize("name", ["default", "fast"])
 def test_our_recipes_search_only_when_asked(name):
     recipe = load_recipe(Path(name))
     assert recipe.name == name

@@ -2,24 +2,33 @@
 
 import numpy as np
 import pytest
-from recipes_for_tests import LEARNERS
+from recipes_for_tests import LEARNERS, brief_settings
 
 from foldsafe.model.bundle import load_stage, save_stage
-from foldsafe.stages.base import STEPS, Train
+from foldsafe.stages.base import STEPS, Train, is_slow
 
-HEADS = [name for name in LEARNERS if STEPS[name].gives == "probabilities"]
-SHAPES = {"features": ((12,), np.float32), "tokens": ((2, 5, 12), np.float16)}
+# Networks take too long to learn here, and have tests of their own.
+HEADS = [name for name in LEARNERS if STEPS[name].gives == "probabilities" and not is_slow(STEPS[name])]
+# The papers' baselines are unweighted, or grown to pure leaves, on which class weights have little hold.
+BALANCED_HEADS = [name for name in HEADS if name not in {"knn", "rbm", "tree", "forest", "extra-trees"}]
+SHAPES = {
+    "features": ((12,), np.float32),
+    "tokens": ((2, 5, 12), np.float16),
+    "maps": ((16, 4, 4), np.float16),
+    "pixels": ((32, 32, 3), np.uint8),
+}
 
 
 def rows_for(name, labels, seed=0, apart=4.0):
     shape, dtype = SHAPES[STEPS[name].takes]
     x = np.random.default_rng(seed).normal(size=(len(labels), *shape))
     x[np.arange(len(labels)), ..., labels] += apart
-    return x.astype(dtype)
+    return (100 + 10 * x if dtype == np.uint8 else x).astype(dtype)
 
 
 def fit(name, x, labels, seed=0):
-    return STEPS[name]().fit(Train(x, labels, np.arange(len(x))), np.random.default_rng(seed))
+    step = STEPS[name](**({} if name in HEADS else brief_settings(name)))
+    return step.fit(Train(x, labels, np.arange(len(x))), np.random.default_rng(seed))
 
 
 @pytest.mark.parametrize("name", LEARNERS)
@@ -57,7 +66,7 @@ def test_head_learns_classes_that_lie_apart(name, classes):
     assert (probabilities.argmax(axis=1) == labels).mean() > 0.95
 
 
-@pytest.mark.parametrize("name", HEADS)
+@pytest.mark.parametrize("name", BALANCED_HEADS)
 def test_head_finds_a_rare_class(name):
     labels, balanced = (np.arange(1000) < 20).astype(int), np.arange(400) % 2
 

@@ -14,7 +14,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 
 from foldsafe.core.errors import InputError
 from foldsafe.nets.attention import AttentionPooling
-from foldsafe.nets.export import export_trained
+from foldsafe.nets.export import export
 from foldsafe.stages import heads
 from foldsafe.stages.backbone import Backbone, Tokens
 from foldsafe.stages.base import Train
@@ -134,7 +134,8 @@ def test_each_exported_head_is_attention_over_its_own_standardised_tokens():
             maps = head.score(torch.nn.functional.gelu(head.look(tokens))).softmax(dim=1)
             expected += head.classify(torch.einsum("ntm,ntw->nmw", maps, tokens).flatten(1)).softmax(1) / 2
 
-        np.testing.assert_allclose(Network(export_trained(network, x))(x), expected.detach(), atol=1e-5)
+        graph = export(network, x).SerializeToString()
+        np.testing.assert_allclose(Network(graph)(x), expected.detach(), atol=1e-5)
 
 
 def as_timm_input(pixels):

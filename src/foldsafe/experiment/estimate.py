@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from foldsafe.core.errors import counted
 from foldsafe.core.progress import console, tracked
 from foldsafe.data.folds import grouped_folds
 from foldsafe.experiment.settings import StudySettings
@@ -17,7 +18,6 @@ from foldsafe.model.fit import Sample, learned_steps, shared_steps, training_row
 from foldsafe.model.held_out import Outputs, advanced
 from foldsafe.optim import Space
 from foldsafe.recipe.recipe import Recipe
-from foldsafe.report.rendering import duration
 from foldsafe.stages.base import Chain, Step, is_slow
 from foldsafe.stages.features import features, shelf_of
 
@@ -40,10 +40,17 @@ def announce_time(recipes: Sequence[Recipe], sample: Sample, settings: StudySett
     images = len(sample) * (1 - 1 / settings.folds)
     seconds = sum(fixed.values()) + sum(fits.values()) * images * turns / min(workers, turns * len(recipes))
     console.print(
-        f"The networks should take roughly {duration(seconds)}, less whatever earlier runs have finished. "
+        f"The networks should take {roughly(seconds)}, less whatever earlier runs have finished. "
         "If this run is stopped, the same command resumes it."
     )
     return round(seconds)
+
+
+def roughly(seconds: float) -> str:
+    for unit, size in {"day": 86_400, "hour": 3600, "minute": 60}.items():
+        if seconds >= 2 * size:
+            return f"roughly {counted(round(seconds / size), unit)}"
+    return "a minute or two"
 
 
 def fits_of(recipe: Recipe) -> Iterator[tuple[object, Chain, float]]:

@@ -1,7 +1,5 @@
 """An external test: a saved model on labelled data from elsewhere."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -23,9 +21,10 @@ from foldsafe.data.store import pixels_of
 from foldsafe.experiment import external
 from foldsafe.experiment.audit import write_findings
 from foldsafe.experiment.folder import FORMAT, RunFolder, claimed
-from foldsafe.experiment.matching import Matching, Renames, match_classes
+from foldsafe.experiment.matching import Matching, match_classes
 from foldsafe.experiment.memory import shared_stages
 from foldsafe.experiment.provenance import data_record, versions
+from foldsafe.experiment.settings import EvaluationSettings
 from foldsafe.metrics.tables import subgroups_table
 from foldsafe.model.bundle import MANIFEST, Model, load_model, model_folder
 from foldsafe.model.conformal import Votes
@@ -40,24 +39,6 @@ from foldsafe.report.evaluation import (
 from foldsafe.report.run import Run
 from foldsafe.stages.base import BATCH
 from foldsafe.stages.features import features, fixed_stages
-
-
-@dataclass(frozen=True, kw_only=True)
-class EvaluationSettings:
-    model: Path
-    data: Path
-    labels: Path | None = None
-    rename: Renames = None
-    against: Path | None = None
-    classes: Sequence[str] | None = None
-    group_pattern: str | None = None
-    seed: int = 0
-    pictures: bool = True
-    limits: dict[str, Any] = field(default_factory=dict)  # max_megapixels and the like
-
-    def __post_init__(self) -> None:
-        if self.seed < 0:
-            raise InputError(f"--seed must be at least 0, not {self.seed}.")
 
 
 def run_evaluation(settings: EvaluationSettings, out: Path) -> None:

@@ -21,6 +21,7 @@ EDITABLE_TABLES = ("images.csv", "copies.csv", "same-patient.csv", "overlap.csv"
 # These change only the report or what stands beside the result, so a study resumes across them.
 FREE_SETTINGS = (
     *("pictures", "random_split", "augment_then_split", "against", "jobs"),
+    *("coverage", "sensitivity"),  # the final model is fitted again
     *("max_megapixels", "max_archive_gb", "max_archive_files"),  # any effect shows as changed images
 )
 

@@ -20,7 +20,7 @@ from foldsafe.model.fit import fit_chain
 from foldsafe.report.heat_maps import CASES, FOLDER, Source, picture_name
 from foldsafe.report.pictures import SIDE
 from foldsafe.report.run import Run
-from foldsafe.stages.base import Fixed, is_slow, through
+from foldsafe.stages.base import Fixed, through
 from foldsafe.stages.features import fixed_stages
 
 MOST_CASES = 6  # of each kind
@@ -68,12 +68,12 @@ def model_and_rows(
 ) -> tuple[Source, pd.DataFrame, Sequence[Fixed]]:
     """A model, and predictions to explain with it: of images that it never saw, if that is cheap."""
     reader = Run(run.path)
-    on_test = reader.without_leaks(reader.test_predictions)
+    on_test = reader.without_leaks(reader.test_predictions, reader.winner)
     if len(on_test):
         return "test", on_test, load_model(run.path / "model").stages
-    rows = reader.headline_rows.query("repeat == 1")
-    slow = any(map(is_slow, winner.recipe.chain({})))
-    if slow or run.timings["final model"] / winner.steps > LONGEST_REFIT:  # each step is about one fit
+    rows = reader.without_leaks(reader.predictions, reader.winner).query("repeat == 1")
+    refit = run.timings["final model"] / winner.steps  # each step is about one fit
+    if winner.recipe.networks_trained or refit > LONGEST_REFIT:
         return "final", rows, load_model(run.path / "model").stages
     wrong = rows[rows["label"] != rows["predicted"]]
     fold = fold_names((wrong if len(wrong) else rows)["fold"].to_numpy())[0]

@@ -111,8 +111,8 @@ def predict_from(
     known: dict[str, NDArray], done: int, chain: Chain, train: Sample, held_out: NDArray, rng: Generator
 ) -> Outputs:
     """Fit the chain after its first `done` steps, whose output for each image is known."""
-    start = Outputs(*(np.array([known[digest] for digest in part]) for part in (train.digests, held_out)))
-    return advanced(chain[done:], Train(start.train, train.labels, train.groups), start, rng)
+    x, held_x = (np.array([known[digest] for digest in part]) for part in (train.digests, held_out))
+    return advanced(chain[done:], Train(x, train.labels, train.groups), Outputs(x, held_x), rng)
 
 
 def network_then_split(study: Study, trainer: Trainer, repeat: int) -> TestSet:

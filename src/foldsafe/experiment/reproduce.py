@@ -15,12 +15,12 @@ from foldsafe.experiment.folder import claimed
 from foldsafe.experiment.protocols import PROTOCOLS
 from foldsafe.experiment.settings import StudySettings
 from foldsafe.experiment.study import Study, begin, cross_validate, hand_over, load_recipes
+from foldsafe.metrics.paper_tables import OURS
 from foldsafe.model.fit import shared_steps
 from foldsafe.recipe.paper import Paper, load_paper
 from foldsafe.stages.base import Chain, through
 from foldsafe.stages.features import fixed_stages
 
-OURS = "default"
 TIMED_IMAGES = 16
 
 

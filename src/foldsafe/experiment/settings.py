@@ -10,34 +10,33 @@ import numpy as np
 from foldsafe.core.cache import digest_of
 from foldsafe.core.errors import InputError, unknown
 from foldsafe.data.public import PUBLIC_SETS
+from foldsafe.experiment.matching import Renames
 from foldsafe.metrics.tables import PRIMARY_METRICS
+from foldsafe.model.conformal import COVERAGE, Aims, Sensitivities
 from foldsafe.optim import OPTIMISERS
 from foldsafe.recipe.document import SCALES
 
 
 @dataclass(frozen=True, kw_only=True)
-class AuditSettings:
+class DataSettings:
+    """Of every command that reads labelled images."""
+
     data: Path
     labels: Path | None
     against: Path | None = None
-    overrule: Path | None
     group_pattern: str | None
     classes: Sequence[str] | None
-    pool: bool
-    folds: int
     seed: int
     pictures: bool
     max_megapixels: float
     max_archive_gb: float
     max_archive_files: int
-    repeats: int = 1
-    synthetic: bool = False  # the report then says that the images are not of patients
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any]) -> Self:
         """Pick the settings out of a public function's arguments."""
         values = {field.name: arguments[field.name] for field in fields(cls) if field.name in arguments}
-        for name in ("data", "labels", "against", "overrule"):
+        for name in ("data", "labels", "against", "overrule", "model"):
             if values.get(name) is not None:
                 values[name] = Path(values[name]).expanduser()
         # Notebooks pass NumPy's numbers and arrays, and classes such as 1 and 2.
@@ -55,16 +54,37 @@ class AuditSettings:
             raise InputError("\n".join(problems))
 
     def problems(self) -> list[str]:
-        least = {"folds": 2, "seed": 0, "repeats": 1}
-        problems = [
-            f"--{name} must be at least {limit}, not {getattr(self, name)}."
-            for name, limit in least.items()
-            if getattr(self, name) < limit
-        ]
-        if self.overrule and not self.overrule.is_file():
-            problems.append(f"There is no file {self.overrule}. Check the path given to --overrule.")
+        problems = self.below(seed=0)
         if self.against and not self.against.exists() and str(self.against).lower() not in PUBLIC_SETS:
             problems.append(f"There is no folder {self.against}. Check the path given to --against.")
+        return problems
+
+    def below(self, **least: int) -> list[str]:
+        return [
+            f"--{name} must be at least {limit}, not {value}."
+            for name, limit in least.items()
+            if (value := getattr(self, name)) is not None and value < limit
+        ]
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvaluationSettings(DataSettings):
+    model: Path
+    rename: Renames
+
+
+@dataclass(frozen=True, kw_only=True)
+class AuditSettings(DataSettings):
+    overrule: Path | None
+    pool: bool
+    folds: int
+    repeats: int = 1
+    synthetic: bool = False  # the report then says that the images are not of patients
+
+    def problems(self) -> list[str]:
+        problems = super().problems() + self.below(folds=2, repeats=1)
+        if self.overrule and not self.overrule.is_file():
+            problems.append(f"There is no file {self.overrule}. Check the path given to --overrule.")
         return problems
 
     def record(self) -> dict[str, Any]:
@@ -87,6 +107,12 @@ class StudySettings(AuditSettings):
     random_search: bool = False
     random_split: bool = False
     augment_then_split: bool = False
+    coverage: float = COVERAGE
+    sensitivity: Sensitivities = None
+
+    @property
+    def aims(self) -> Aims:
+        return Aims.of(self.coverage, self.sensitivity)
 
     def problems(self) -> list[str]:
         problems = super().problems()
@@ -96,8 +122,4 @@ class StudySettings(AuditSettings):
             problems.append(unknown("optimiser", self.optimiser, OPTIMISERS))
         if self.scale not in SCALES:
             problems.append(unknown("scale", self.scale, SCALES))
-        if self.jobs is not None and self.jobs < 1:
-            problems.append(f"--jobs must be at least 1, not {self.jobs}.")
-        if self.budget is not None and self.budget < 0:
-            problems.append(f"--budget must be at least 0, not {self.budget}.")
-        return problems
+        return problems + self.below(jobs=1, budget=0)

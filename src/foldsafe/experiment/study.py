@@ -17,10 +17,12 @@ from foldsafe.core.errors import InputError
 from foldsafe.core.files import write_json
 from foldsafe.data.dataset import Dataset
 from foldsafe.experiment.audit import examine_data, finish, read_data, write_audit, write_findings
+from foldsafe.experiment.confidence import describe_model
 from foldsafe.experiment.crossval import Cohort, Fold, Steps, folds_of
 from foldsafe.experiment.estimate import announce_time
 from foldsafe.experiment.final import final_model
 from foldsafe.experiment.folder import RunFolder, claimed
+from foldsafe.experiment.heat_maps import draw_heat_maps
 from foldsafe.experiment.leaky import LeakySplits
 from foldsafe.experiment.provenance import data_record, training_record, versions
 from foldsafe.experiment.scoring import Scorer
@@ -114,6 +116,7 @@ def load_recipes(names: Sequence[Path], settings: StudySettings) -> list[Recipe]
 def begin(run: RunFolder, recipes: Sequence[Recipe], settings: StudySettings, **about: Any) -> Study:
     """Read and audit the data, and run the stages that learn nothing. `about` goes into run.json."""
     dataset = read_data(run, settings)
+    settings.aims.among(dataset.classes)
     groups = groups_by_id(dataset)
     require_trainable(dataset, groups, settings.folds)
     run.describe(
@@ -202,12 +205,24 @@ def hand_over(study: Study, predictions: pd.DataFrame) -> tuple[Recipe, dict[str
         honest = predictions[(predictions["recipe"] == name) & ~predictions["file"].isin(scorer.leaking)]
         about = {"recipe": winner.recipe.record(), "versions": versions()}
         on_test, final = final_model(
-            winner, study.cohort, test.sample, honest, seed, study.steps, run.path / "model", about
+            winner,
+            study.cohort,
+            test.sample,
+            honest,
+            seed,
+            study.steps,
+            run.path / "model",
+            about,
+            aims=study.settings.aims,
         )
         if study.in_test.any():
             scorer.test(test.predictions(name, Turn(1, TEST, seed), on_test))
     searches = [*(fold.outcome()[1]["search"] for fold in study.folds), final["search"]]
     write_json(run.path / "searches.json", [search for search in searches if search])
+    with run.timing("final model"):
+        describe_model(run.path)
+    with run.timing("heat maps"):
+        draw_heat_maps(run, winner, study.everyone)
     return winner.recipe, final
 
 

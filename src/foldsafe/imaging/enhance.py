@@ -41,14 +41,18 @@ def clahe(image: ArrayLike, clip: float = 2.0, tiles: int = 8) -> NDArray:
 def stretch_contrast(image: ArrayLike) -> NDArray:
     """Map the 1st and 99th percentiles of an 8-bit image's luminance to 0 and 255.
 
-    Every channel gets the same linear map. If the two percentiles are equal, the image is copied.
+    Every channel moves as the luminance does, which keeps the chroma: stretching each would turn skin
+    orange. If the two percentiles are equal, the image is copied.
     """
     image = as_image(image)
-    low, high = np.percentile(grey(image), (1, 99))
+    luminance = grey(image)
+    low, high = np.percentile(luminance, (1, 99))
     if low == high:
         return image.copy()
-    stretched = (np.arange(LEVELS) - low) * 255 / (high - low)
-    return stretched.clip(0, 255).round().astype(np.uint8).take(image)
+    levels = np.arange(LEVELS)
+    stretched = ((levels - low) * 255 / (high - low)).clip(0, 255).round()
+    shift = (stretched - levels).astype(np.int16).take(luminance)
+    return (image + (shift if image.ndim == 2 else shift[..., None])).clip(0, 255).astype(np.uint8)
 
 
 def denoise(image: ArrayLike, patch: int = 7, window: int = 21, strength: float = 10.0) -> NDArray:

@@ -47,7 +47,7 @@ class Fitted:
         return replace(self, learned=(*self.learned, stage))
 
     def stages(self, example: str) -> tuple[Fixed, ...]:
-        """Every stage from the decoded picture on, ready to save. Any image's digest serves as the example."""
+        """Every stage from the decoded picture on, ready to save. The example is any image's digest."""
         learned = [stage.saved() if isinstance(stage, TrainedNetwork) else stage for stage in self.learned]
         return (*fixed_stages(self.shared, [pixels_of(example)]), *learned)
 

@@ -81,7 +81,9 @@ def overview() -> str:
     """Our recipes and the papers' methods, and under each paper the other arms of its experiment."""
     width = max(len(name) for name, path in BUILTIN.items() if path.parent == FOLDER)
     lines = []
-    for name in sorted((path.stem for path in FOLDER.glob("*.toml")), key=lambda name: name in PAPERS):
+    for name in sorted(
+        (path.stem for path in FOLDER.glob("*.toml")), key=lambda name: (name in PAPERS, name)
+    ):
         lines.append(f"{name:<{width}}  {load_recipe(Path(name)).description}")
         if name in PAPERS:
             arms, indent = f"Its other arms: {', '.join(load_paper(name).arms[1:])}", " " * (width + 2)

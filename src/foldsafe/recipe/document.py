@@ -17,6 +17,10 @@ def at_scale(value: Any, scale: str) -> Any:
         return value
     if value.keys() == set(SCALES):
         return at_scale(value[scale], scale)
+    if "laptop" in value:  # "paper" is a key of departures, too
+        raise InputError(
+            f"A value that depends on the scale needs both laptop and paper, and no more: {value}."
+        )
     return {key: at_scale(each, scale) for key, each in value.items()}
 
 

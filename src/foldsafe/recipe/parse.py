@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
+from functools import cache
 from typing import Annotated, Any, TypeVar
 
 from annotated_types import MinLen
@@ -44,6 +45,11 @@ class RangeTable:
     when: dict[str, Any] | None = None
 
 
+@cache
+def checker_of(shape: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(with_config(ConfigDict(allow_inf_nan=False))(shape))
+
+
 def build(shape: type[Shape], table: Mapping[str, Any]) -> Shape:
     """Make a dataclass from a TOML table, checked against its fields' types and limits."""
     names = [field.name for field in fields(shape)]  # type: ignore[arg-type]
@@ -53,7 +59,7 @@ def build(shape: type[Shape], table: Mapping[str, Any]) -> Shape:
         if key not in names
     ]
     try:
-        built = TypeAdapter(with_config(ConfigDict(allow_inf_nan=False))(shape)).validate_python(table)
+        built = checker_of(shape).validate_python(table)
     except ValidationError as error:
         for fault in error.errors():
             found = "" if fault["type"] == "missing" else f", not {fault['input']!r}"

@@ -8,7 +8,9 @@ from numpy.typing import NDArray
 from foldsafe.core.files import replacing
 from foldsafe.report import reproduction, sections
 from foldsafe.report.answers import answers_of
+from foldsafe.report.confidence import confidence
 from foldsafe.report.exhibits import exhibits
+from foldsafe.report.heat_maps import heat_maps
 from foldsafe.report.pictures import Thumbnails
 from foldsafe.report.rendering import render
 from foldsafe.report.run import Run
@@ -38,6 +40,8 @@ def write_report(run: Path, pixels: Callable[[str], NDArray] | None = None) -> P
         protocol=reproduction.protocol(reader),
         fold_confusions=reproduction.fold_confusions(reader, reader.headline_rows),
         exhibits=exhibits(reader),
+        confidence=confidence(reader),
+        heat_maps=heat_maps(reader),
     )
     path = reader.folder / "report.html"
     with replacing(path) as scratch:

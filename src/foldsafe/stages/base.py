@@ -113,6 +113,8 @@ class Step(Protocol):
     takes: ClassVar[Form]
     gives: ClassVar[Form]
 
+    def __hash__(self) -> int: ...
+
 
 @runtime_checkable
 class Learner(Step, Protocol):

@@ -19,6 +19,7 @@ class FineTune:
     takes: ClassVar[Form] = "pixels"
     gives: ClassVar[Form] = "probabilities"
     slow: ClassVar[bool] = True
+    gigabytes: ClassVar[float] = 6  # for VGG-19, the largest that a paper names
 
     name: str = "resnet18.a1_in1k"
     epochs: Annotated[int, Ge(1)] = 30

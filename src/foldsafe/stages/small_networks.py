@@ -48,8 +48,11 @@ class Cnn:
             triplet=self.triplet,
             patience=self.patience,
         )
-        shape = train.classes, self.depth, self.width, self.gives == "features"
-        return trained(partial(SectionCnn, *channel_statistics(train.x), *shape), train, schedule, rng)
+        centre, spread = channel_statistics(train.x)
+        make = partial(
+            SectionCnn, centre, spread, train.classes, self.depth, self.width, self.gives == "features"
+        )
+        return trained(make, train, schedule, rng)
 
 
 @STEPS.register("cnn-embedding")
