@@ -36,9 +36,9 @@ ROUNDS, CLIENTS, WAVES = 3, 20, 8
 # From the choice of files until every verdict is on the page, by the page's own clock.
 STOPWATCH = """() => {
   const download = document.getElementById("download");
-  addEventListener("change", (start) => new MutationObserver(() => {
-    if (!download.disabled) window.seconds ??= (performance.now() - start.timeStamp) / 1000;
-  }).observe(download, { attributes: true }), true);
+  window.seconds = new Promise((stop) => addEventListener("change", (start) => new MutationObserver(() => {
+    if (!download.disabled) stop((performance.now() - start.timeStamp) / 1000);
+  }).observe(download, { attributes: true }), true));
 }"""
 
 
@@ -59,10 +59,10 @@ def through_page(page: Page, url: str, files: list[Path]) -> float:
     page.wait_for_selector("#choose-files:enabled")
     page.evaluate(STOPWATCH)
     page.set_input_files("#files", files)
-    taken = page.wait_for_function("window.seconds", polling=250).json_value()
+    taken = page.evaluate("() => window.seconds")
     page.wait_for_selector('[aria-busy="true"]', state="detached")  # the first image's heat map
-    if page.locator("#list img[src]").count() != len(files):
-        sys.exit("The page did not show every image.")
+    if page.locator("#list [data-kind]:not([data-kind=unread])").count() != len(files):
+        sys.exit("The page did not give a verdict on every image.")
     return taken
 
 

@@ -33,9 +33,11 @@ def browser():
         yield playwright.chromium.launch(executable_path=found, args=[RESOLVER, "--no-proxy-server"])
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def context(browser):
-    return browser.new_context(viewport={"width": 1200, "height": 900})
+    # Closed as a whole, because closing a single page can hang while it navigates.
+    with browser.new_context(viewport={"width": 1200, "height": 900}) as context:
+        yield context
 
 
 @pytest.fixture
@@ -46,7 +48,6 @@ def page(context, server):
     page.on("console", lambda message: "Content Security" in message.text and errors.append(message.text))
     visit(page, server)
     yield page
-    page.close()
     assert not errors
 
 
@@ -161,17 +162,16 @@ def test_a_foreign_host_or_origin_is_refused(page, server, tmp_path):
     with page.expect_response(f"{server.url}api/predict") as refusal:
         page.get_by_role("button").click()
     assert refusal.value.status == 403
+    expect(page.locator("body")).to_contain_text("does not answer pages from other sites")
 
 
 def test_the_report_and_the_card_open(page):
     with page.expect_popup() as report:
         page.get_by_role("link", name="Study report").click()
     expect(report.value.get_by_text("The report")).to_have_css("color", "rgb(1, 2, 3)")
-    report.value.close()
     with page.expect_popup() as card:
         page.get_by_role("link", name="Model card").click()
     expect(card.value.get_by_role("heading")).to_have_text("The card <b>x")
-    card.value.close()
 
 
 def test_it_works_by_keyboard_at_phone_width(page, photo):

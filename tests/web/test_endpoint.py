@@ -88,7 +88,7 @@ def test_pictures_and_heat_maps_come_when_asked_for(client, clinic):
     files = [("patch.png", (clinic / "patch.png").read_bytes()), ("bad.png", b"bad")]
     assert not {"picture", "heat_map"} & set(post(client, files).json()["results"][0])
     good, bad = post(client, files, picture=70, explain="true").json()["results"]
-    assert opened(good["picture"]).size == (70, 52)
+    assert opened(good["picture"]).size == (64, 48)
     assert opened(good["heat_map"]["picture"]).size == (512, 380)
     assert not {"picture", "heat_map"} & set(bad)
 

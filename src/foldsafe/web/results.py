@@ -4,6 +4,7 @@ from base64 import b64encode
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from io import BytesIO
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -47,9 +48,8 @@ def read(upload: Upload, max_megapixels: float) -> tuple[NDArray, str] | str:
 
 def data_url(pixels: NDArray, longest_side: int) -> str:
     """A fresh JPEG, so with none of the original's metadata."""
-    image, jpeg = Image.fromarray(pixels), BytesIO()
-    image.thumbnail((longest_side, longest_side), Image.Resampling.BILINEAR, reducing_gap=1)
-    image.save(jpeg, "JPEG", quality=88)
+    factor, jpeg = ceil(max(pixels.shape[:2]) / longest_side), BytesIO()  # whole factors are 3x as fast
+    Image.fromarray(pixels).reduce(factor).save(jpeg, "JPEG", quality=88)
     return f"data:image/jpeg;base64,{b64encode(jpeg.getvalue()).decode()}"
 
 
@@ -69,7 +69,7 @@ def results(
     picture: int,
     explain: bool,
 ) -> list[Row]:
-    """One row per upload, in order. `picture` is the longest side of a preview in pixels, or 0 for none."""
+    """One row per upload, in order. `picture` limits the side of a preview, in pixels; 0 is for none."""
     rows = []
     for start in range(0, len(uploads), BATCH):
         batch = uploads[start : start + BATCH]

@@ -5,7 +5,7 @@ import { csv, describe, predict } from "./requests.js";
 import { KINDS, counted, fillRow, kindOf, verdict, waitingRow } from "./view.js";
 
 const LANES = 2; // requests under way, so that one uploads while the model works on the other
-const BATCH_FILES = 16;
+const BATCH_FILES = 32;
 const BATCH_BYTES = 32e6;
 const HEAD_BYTES = 256;
 const THUMBNAIL = { picture: 128 };
@@ -54,8 +54,9 @@ function cutIfTooLarge(item) {
 
 function nextBatch(own) {
   const batch = [];
+  const most = own.chooseNext ? BATCH_FILES / 4 : BATCH_FILES; // the first results should come soon
   let room = Math.min(BATCH_BYTES, (model.limits.max_request_mb * 1e6) / 2);
-  while (own.sent < own.items.length && batch.length < BATCH_FILES) {
+  while (own.sent < own.items.length && batch.length < most) {
     const item = own.items[own.sent];
     if (item.file) cutIfTooLarge(item);
     room -= item.file?.size ?? 0;

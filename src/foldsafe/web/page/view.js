@@ -24,9 +24,23 @@ export function waitingRow(name) {
   return row;
 }
 
+// Loading a thumbnail is most of a row's cost, and loading="lazy" does not hold back a data URL.
+const thumbnails = new WeakMap();
+const nearScreen = new IntersectionObserver(
+  (entries) => {
+    for (const { target: row } of entries.filter((entry) => entry.isIntersecting)) {
+      Object.assign(row.querySelector("img"), { src: thumbnails.get(row), hidden: false });
+      nearScreen.unobserve(row);
+    }
+  },
+  { rootMargin: "300px" },
+);
+
 export function fillRow(row, result) {
   label(row, result);
-  if (result.picture) Object.assign(row.querySelector("img"), { src: result.picture, hidden: false });
+  if (!result.picture) return;
+  thumbnails.set(row, result.picture);
+  nearScreen.observe(row);
 }
 
 function probabilityRow(name, result) {
