@@ -60,7 +60,7 @@ def everyday():
 
 
 def blank_and_noise():
-    """Other colours, sizes and draws than those that the memory holds."""
+    """But for black and white, other colours and draws than those that the memory holds."""
     rng = np.random.default_rng(1)
     colours = [(0, 0, 0), (255, 255, 255), (224, 172, 150), (141, 85, 36), *rng.integers(256, size=(6, 3))]
     pictures = [np.full((200, 300, 3), colour) for colour in colours]

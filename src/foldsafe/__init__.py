@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
-from foldsafe.api import audit, demo, evaluate, predict, recipes, reproduce, study
+from foldsafe.api import audit, demo, evaluate, predict, recipes, reproduce, serve, study
 from foldsafe.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -22,6 +22,7 @@ __all__ = [
     "predict",
     "recipes",
     "reproduce",
+    "serve",
     "study",
 ]
 

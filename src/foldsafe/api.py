@@ -13,7 +13,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from foldsafe.core.errors import InputError
-from foldsafe.core.limits import MAX_ARCHIVE_FILES, MAX_ARCHIVE_GB, MAX_MEGAPIXELS
+from foldsafe.core.limits import (
+    MAX_ARCHIVE_FILES,
+    MAX_ARCHIVE_GB,
+    MAX_FILE_MB,
+    MAX_MEGAPIXELS,
+    MAX_REQUEST_MB,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,6 +27,7 @@ if TYPE_CHECKING:
     from foldsafe.experiment.result import Evaluation, Result
     from foldsafe.model.conformal import Sensitivities
     from foldsafe.recipe.catalogue import Listing
+    from foldsafe.web.server import Server
 
 Location = str | os.PathLike[str]
 
@@ -217,6 +224,27 @@ def evaluate(
     with writing(folder), weights_from(None if weights is None else path_of(weights)):
         run_evaluation(settings, folder)
     return Evaluation(folder)
+
+
+def serve(
+    model: Location,
+    *,
+    port: int = 8750,
+    browser: bool = True,
+    max_file_mb: float = MAX_FILE_MB,
+    max_request_mb: float = MAX_REQUEST_MB,
+    max_megapixels: float = MAX_MEGAPIXELS,
+) -> Server:
+    """Start a page for the model on 127.0.0.1, and return once it is up. It serves until `.stop()`."""
+    import webbrowser
+
+    from foldsafe.web.server import Server
+    from foldsafe.web.uploads import Limits
+
+    server = Server(path_of(model), port, Limits(max_file_mb, max_request_mb, max_megapixels))
+    if browser:
+        webbrowser.open(server.url)
+    return server
 
 
 def recipes(name: Location | None = None) -> Listing:

@@ -1,6 +1,7 @@
 """The command line: arguments in, text out. `api` does the work."""
 
 import csv
+import signal
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -9,7 +10,13 @@ import typer
 
 from foldsafe import api
 from foldsafe.core.errors import InputError
-from foldsafe.core.limits import MAX_ARCHIVE_FILES, MAX_ARCHIVE_GB, MAX_MEGAPIXELS
+from foldsafe.core.limits import (
+    MAX_ARCHIVE_FILES,
+    MAX_ARCHIVE_GB,
+    MAX_FILE_MB,
+    MAX_MEGAPIXELS,
+    MAX_REQUEST_MB,
+)
 
 app = typer.Typer(
     help="From labelled medical images to a classifier and a report whose figures hold on new patients. "
@@ -255,6 +262,24 @@ def evaluate(
 ) -> None:
     """Test a saved model on labelled images from elsewhere."""
     print(api.evaluate(**locals()))
+
+
+@app.command()
+def serve(
+    model: Model,
+    port: Annotated[int, typer.Option(help="On 127.0.0.1; 0 takes any free one.")] = 8750,
+    browser: Annotated[bool, typer.Option(help="Open the page.")] = True,
+    max_file_mb: Annotated[float, typer.Option(help="Of one upload.", rich_help_panel=LIMITS)] = MAX_FILE_MB,
+    max_request_mb: Annotated[
+        float, typer.Option(help="Of one request.", rich_help_panel=LIMITS)
+    ] = MAX_REQUEST_MB,
+    max_megapixels: Megapixels = MAX_MEGAPIXELS,
+) -> None:
+    """Open a page on this machine to drop images into."""
+    server = api.serve(**locals())
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that uploads under way are deleted
+    print(f"{server} (Ctrl+C ends it)", flush=True)
+    server.wait()
 
 
 @app.command()

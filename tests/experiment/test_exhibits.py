@@ -75,6 +75,7 @@ def test_the_page_shows_the_stages_and_the_entropy_gap(thresholded):
     assert f"for {(gaps < 1e-6).sum()} of 29 random images" in page["exhibits"]
     assert "1 more image had too few grey levels" in page["exhibits"]
     assert f"Gap {gaps.mean():.4f}" in page["exhibits"]
+    assert "Gap of random search" in page["exhibits"]
     assert len(page.named("img")) == 9
     assert "This page holds patients' pictures" in page[""]
 

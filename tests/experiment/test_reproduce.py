@@ -3,6 +3,7 @@
 import json
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -12,11 +13,13 @@ from recipes_for_tests import tiny_scale
 import foldsafe
 from foldsafe.core.errors import InputError
 from foldsafe.data.store import pixels_of, store_files
+from foldsafe.experiment import estimate, protocols
 from foldsafe.model.bundle import load_stage, save_stage
 from foldsafe.model.fit import Sample, fit_chain
 from foldsafe.recipe.catalogue import BUILTIN, load_recipe
 from foldsafe.recipe.paper import PAPERS, load_paper
 from foldsafe.stages.base import STEPS, through
+from foldsafe.stages.rbm import Rbm
 from foldsafe.stages.small_networks import Ldscnn
 
 TINY = {"folds": 2, "stand_ins": True, "jobs": 1}
@@ -54,6 +57,7 @@ def test_the_papers_protocol_is_kept_apart_and_holds_out_a_fifth(reproduced):
     assert leaky["file"].is_unique
     assert len(test) == pytest.approx(len(reproduced.usable) / 5, abs=2)
     assert set(reproduced.predictions["fold"]) == {"1", "2"}
+    assert protocols.PAPER not in set(reproduced.grouped_trials["fold"])
 
 
 def test_the_report_gives_every_departure_and_stand_in(reproduced):
@@ -98,6 +102,7 @@ def test_an_arm_saves_to_stages_that_agree_with_it(arm, sample, tmp_path):
 
 def test_arms_that_differ_after_the_network_train_it_once(drawn, tmp_path, monkeypatch):
     sizes, fit = [], Ldscnn.fit
+    monkeypatch.setattr(estimate, "LONG_ENOUGH", np.inf)
     monkeypatch.setattr(Ldscnn, "fit", lambda *given: sizes.append(len(given[1].labels)) or fit(*given))
     arms = ["ldscnn-svm", "ldscnn-random", "ldscnn-forest"]
 
@@ -112,6 +117,31 @@ def test_arms_that_differ_after_the_network_train_it_once(drawn, tmp_path, monke
     assert len(run.leaky_predictions) == everyone
 
 
+def test_the_rbm_papers_protocol_validates_on_an_augmented_eighth(drawn, tmp_path, monkeypatch):
+    splits, fit = [], Rbm.fit
+    monkeypatch.setattr(Rbm, "fit", lambda *given: splits.append(given[1].inner_split()) or fit(*given))
+    name = "cbam-rbm-eo"
+
+    run = foldsafe.reproduce(name, drawn.parent, drawn, arms=name, out=tmp_path, **TINY)
+
+    images = len(run.usable) - len(run.leaky_predictions)
+    [validating] = [held for kept, held in splits if len(kept.labels) + len(held.labels) == 2 * images]
+    assert set(np.unique_counts(validating.groups).counts) == {2}  # each image, and its one view
+    assert len(validating.labels) / 2 == pytest.approx(images / 8, abs=2)
+
+
+def test_the_estimate_prices_each_network_once_at_the_rehearsed_pace(sample, monkeypatch, capsys):
+    monkeypatch.setattr(estimate.Rehearsal, "epoch_seconds", lambda self, _: 10.0 * len(self.few))
+    monkeypatch.setattr(estimate.Rehearsal, "features_seconds", lambda *_: 60.0)
+    recipes = [load_recipe(Path(name)) for name in ("ldscnn-svm", "ldscnn-forest")]
+
+    seconds = estimate.announce_time(recipes, sample, 5, SimpleNamespace(repeats=1, random_split=False), 2)
+
+    images = 0.8 * len(sample) * (1 + 3 * 2 / 3)  # a fold's refit, and its three inner networks
+    assert seconds == round(60 + 10 * images * 5.5 / 2)
+    assert f"roughly {round(seconds / 60)} minutes" in capsys.readouterr().err
+
+
 def test_repeats_give_the_published_statistics_their_runs(drawn, tmp_path):
     arms = ["bersfs-cnn", "cnn-plain"]
     run = foldsafe.reproduce("bersfs-cnn", drawn.parent, drawn, arms=arms, repeats=2, out=tmp_path, **TINY)
@@ -119,7 +149,6 @@ def test_repeats_give_the_published_statistics_their_runs(drawn, tmp_path):
     assert run.published_statistics["unit"] == "run"
     assert {len(values) for values in run.published_statistics["values"].values()} == {2}
     assert set(run.leaky_predictions["repeat"]) == {1, 2}
-    assert run.info["estimate"] >= 0
 
 
 def test_a_test_folder_serves_as_the_brain_papers_own_split(drawn, tmp_path):

@@ -113,6 +113,22 @@ def test_a_study_or_a_model_is_never_overwritten(finished, elsewhere):
             evaluate(finished.model, elsewhere, out)
 
 
+def test_another_models_evaluation_is_not_replaced(finished, elsewhere, tmp_path):
+    evaluate(RELEASED / "run", elsewhere, tmp_path, pictures=False)
+    with pytest.raises(InputError, match="the test of another model"):
+        evaluate(finished.model, elsewhere, tmp_path)
+
+
+def test_labels_that_are_shifted_need_a_side():
+    model, data, shifts = ["0", "1", "2"], ["1", "2", "3"], ["1=0", "2=1", "3=2"]
+    with pytest.raises(InputError, match="Write data:1=0 or model:1=0"):
+        match_classes(model, data, shifts)
+
+    matching = match_classes(model, data, [f"data:{shift}" for shift in shifts])
+
+    assert list(matching.data.values()) == list(matching.model.values()) == model
+
+
 def test_the_drops_interval_is_newcombes():
     """His example (a) of 1998, method 10: 56/70 less 48/80, from Wilson's intervals."""
     from scipy.stats import binomtest

@@ -14,7 +14,7 @@ from foldsafe.experiment.confidence import describe_model
 from foldsafe.model.bundle import load_model, save_model
 from foldsafe.model.predict import predict_files
 from foldsafe.report.card import as_text
-from foldsafe.report.confidence import confidence
+from foldsafe.report.confidence import confidence, too_few
 from foldsafe.report.rendering import render
 from foldsafe.report.run import Run
 
@@ -82,6 +82,48 @@ def test_the_card_and_the_report_say_why_a_class_is_never_ruled_out(screening):
     assert "It flags “ring” from a probability of 0.3, for a sensitivity of 80%" in card
     assert card.startswith(r"# Model card: \<b\>\[x\](y)")
     assert not [file for file in screening.images["file"] if file in card]
+
+
+@pytest.mark.parametrize(("groups", "words"), [(8, "is never ruled out"), (10, "more cautious"), (12, None)])
+def test_just_enough_groups_for_the_model_but_not_for_its_folds_is_said(groups, words):
+    thresholds = {"coverage": 0.9, "groups_needed": 9, "screens": {}}
+    reasons = too_few(thresholds | {"groups": {"a": groups}, "groups_without_a_fold": {"a": groups - 2}})
+    assert [words in reason for reason in reasons] == [True] * bool(words)
+
+
+def test_a_study_resumes_with_other_aims_and_its_model_follows_them(drawn, tmp_path):
+    own = saved(tmp_path, "thumbnails", THUMBNAILS)
+    options = {"recipe": own, "folds": 2, "random_split": False, "pictures": False, "out": tmp_path / "run"}
+    before = load_model(foldsafe.study(drawn.parent, drawn, **options).model)
+
+    run = foldsafe.study(drawn.parent, drawn, coverage=0.5, sensitivity={"Ring": 0.6}, **options)
+
+    model, rings = load_model(run.model), run.headline_rows.query("label == 'ring'")["p_ring"]
+    assert not before.screens
+    assert (model.floors > before.floors).all()
+    assert np.isclose(rings, model.screens["ring"]).any()  # one of the held-out votes
+    assert "for a sensitivity of 60%" in (run.model / "card.md").read_text(encoding="utf-8")
+
+
+def test_heat_maps_are_drawn_for_diagnoses_only_and_never_into_a_model(finished, visitors, tmp_path):
+    table = foldsafe.predict(finished.model, visitors, explain=tmp_path / "maps")
+
+    assert [path.name for path in (tmp_path / "maps").glob("*.png")] == ["copy.jpg.png"]
+    assert table.set_index("file")["heat_map"]["copy.jpg"] == "copy.jpg.png"
+    with pytest.raises(foldsafe.InputError, match="is a model's folder"):
+        foldsafe.predict(finished.model, visitors, explain=finished.model / "maps")
+
+
+def test_the_page_declines_and_marks_as_predict_does(finished, visitors):
+    import httpx
+
+    files = [("files", (path.name, path.read_bytes())) for path in sorted(visitors.iterdir())]
+    with foldsafe.serve(finished.folder, port=0, browser=False) as server:
+        answer = httpx.post(f"{server.url}api/predict?explain=true", files=files, trust_env=False, timeout=60)
+
+    served, expected = pd.DataFrame(answer.json()["results"]), foldsafe.predict(finished.model, visitors)
+    pd.testing.assert_frame_equal(served[list(expected)], expected, check_dtype=False, atol=1e-3)
+    assert served["heat_map"].notna().tolist() == (expected["status"] == "seen").tolist()
 
 
 @pytest.mark.parametrize("name", ["<img src=x>", "a | b", "*a* `b` ![c](d)", "&amp; \\", "http://a.b"])

@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch import nn
 
-from foldsafe.core.errors import InputError
+from foldsafe.core.errors import InputError, OutOfMemory
 from foldsafe.imaging.augment import Augmentation
 from foldsafe.nets import train as training
 from foldsafe.nets.classifier import Classifier
@@ -132,6 +132,12 @@ def test_training_leaves_the_callers_generator_alone_and_says_when_it_diverges()
     assert torch.equal(before, torch.get_rng_state())
 
 
+def test_a_network_too_large_for_memory_is_refused_with_a_remedy(in_float32):
+    examples = Examples(np.zeros((8, 6), np.float32).__getitem__, np.arange(8) % 2, np.ones(8))
+    with pytest.raises(OutOfMemory, match="--jobs 1"):
+        train_network(lambda: Linear(2**50), examples, Schedule(1, 4, 0.1), np.random.default_rng(0))
+
+
 def test_a_training_step_keeps_every_tensor_on_the_networks_device(monkeypatch):
     """The meta device stands for a GPU here: torch refuses to mix its tensors with the CPU's."""
     monkeypatch.setattr(torch, "autocast", lambda *_, **__: torch.enable_grad())  # meta has none
@@ -149,6 +155,7 @@ def test_a_gpu_is_used_where_present_unless_the_cpu_is_asked_for(cuda, mps, chos
     monkeypatch.setattr(torch.cuda, "is_available", lambda: cuda)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
     assert training_device().type == chosen
+    assert training_device(light=True).type == chosen.replace("mps", "cpu")
     monkeypatch.setenv("FOLDSAFE_DEVICE", "cpu")
     assert training_device().type == "cpu"
     monkeypatch.setenv("FOLDSAFE_DEVICE", "tpu")

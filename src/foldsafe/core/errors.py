@@ -12,6 +12,10 @@ class DamagedCache(InputError):
     """A cache file could not be read and was deleted, so the same command will now succeed."""
 
 
+class OutOfMemory(InputError):
+    """It is no verdict on the settings that a search was trying."""
+
+
 def nearest(name: str, known: Iterable[str]) -> str:
     known = sorted(known)
     longer = [each for each in reversed(known) if each.startswith(f"{name}-")]  # "ber" for "ber-repaired"

@@ -14,7 +14,10 @@ from foldsafe.core.files import replacing
 FORMULA = re.compile(r"'*(?![+-]?[\d.]*$)[=+\-@\t\r]")
 
 # Never numbers, however they are spelled: "007" is not "7", and "NA" can be a class.
-TEXT_COLUMNS = ("file", "label", "predicted", "class", "recipe", "fold", "a", "b", "other", "column", "level")
+TEXT_COLUMNS = (
+    *("file", "label", "predicted", "plausible", "class", "recipe"),
+    *("fold", "a", "b", "other", "column", "level"),
+)
 
 
 def as_text(cell: object) -> object:

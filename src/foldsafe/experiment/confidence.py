@@ -31,17 +31,27 @@ def describe_model(folder: Path) -> None:
     rows, seed = run.without_leaks(run.predictions, recipe), run.info["settings"]["seed"]
     votes = Votes.of(rows, run.classes)
     sets, flags = cross_fitted(votes, rows["fold"].to_numpy(), run.classes, aims, seed)
-    figures = [*set_figures(votes, sets, run.classes, seed), *screen_figures(votes, flags, run.classes, seed)]
+    screens = [
+        row
+        for name, flagged in flags.items()
+        for row in screen_figures(name, flagged, votes.labels == run.classes.index(name), votes.groups, seed)
+    ]
+    figures = [*set_figures(votes, sets, run.classes, seed), *screens]
     table = pd.DataFrame(figures, columns=["metric", "class", "value", "low", "high"])
     table.insert(0, "recipe", recipe)
     write_table(folder / FIGURES, table)
     write_table(folder / CURVE, answering_curve(votes))
     groups = rows.groupby("label")["group"].nunique()
+    without_one = [rows[rows["fold"] != fold].query("repeat == 1") for fold in set(rows["fold"])]
     thresholds = {
         "recipe": recipe,
         "coverage": aims.coverage,
         "groups_needed": groups_needed(aims.coverage),
         "groups": {name: int(groups.get(name, 0)) for name in run.classes},
+        "groups_without_a_fold": {
+            name: min(part["group"][part["label"] == name].nunique() for part in without_one)
+            for name in run.classes
+        },
         "floors": dict(zip(run.classes, manifest["floors"], strict=True)),
         "screens": {
             name: {"aim": rate, "threshold": manifest["screens"][name], "groups_needed": groups_needed(rate)}
@@ -90,12 +100,10 @@ def set_figures(votes: Votes, sets: NDArray, classes: Sequence[str], seed: int) 
 
 
 def screen_figures(
-    votes: Votes, flags: dict[str, NDArray], classes: Sequence[str], seed: int
+    name: str, flagged: NDArray, has_it: NDArray, groups: NDArray, seed: int
 ) -> Iterator[tuple]:
-    for name, flagged in flags.items():
-        has_it = votes.labels == classes.index(name)
-        yield "screen_sensitivity", name, *share(flagged[has_it], votes.groups[has_it], seed)
-        yield "screen_specificity", name, *share(~flagged[~has_it], votes.groups[~has_it], seed)
+    yield "screen_sensitivity", name, *share(flagged[has_it], groups[has_it], seed)
+    yield "screen_specificity", name, *share(~flagged[~has_it], groups[~has_it], seed)
 
 
 def answering_curve(votes: Votes) -> pd.DataFrame:

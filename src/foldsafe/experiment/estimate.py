@@ -20,25 +20,29 @@ from foldsafe.optim import Space
 from foldsafe.recipe.recipe import Recipe
 from foldsafe.stages.base import Chain, Step, is_slow
 from foldsafe.stages.features import features, shelf_of
+from foldsafe.stages.views import Views
 
 REHEARSED_IMAGES = 40
 LONG_ENOUGH = 3.0  # seconds, beside which building the network does not matter
 
 
-def announce_time(recipes: Sequence[Recipe], sample: Sample, settings: StudySettings, workers: int) -> float:
+def announce_time(
+    recipes: Sequence[Recipe], sample: Sample, folds: int, settings: StudySettings, workers: int
+) -> float:
     """Say how long the recipes' networks will take, and return that in seconds."""
     rehearsal = Rehearsal(few_of(sample), threads=max(1, cores() // workers))
     fits: dict[object, float] = {}  # a network that several recipes train alike has one key
     fixed: dict[Chain, float] = {}
     for recipe in tracked(recipes, "Estimating the time", len(recipes)):
         if (shared := shared_steps(recipe.chain({}))) not in fixed:
-            fixed[shared] = rehearsal.features_seconds(shared, sample)
+            fixed[shared] = rehearsal.features_seconds(recipe.chain({}), sample)
         for purpose, chain, share in fits_of(recipe):
             fits[purpose, chain] = share * rehearsal.training_seconds(chain)
     # One more turn than folds stands for the final model or the paper's protocol.
-    turns = settings.repeats * settings.folds + 1 / len(recipes)
-    images = len(sample) * (1 - 1 / settings.folds)
-    seconds = sum(fixed.values()) + sum(fits.values()) * images * turns / min(workers, turns * len(recipes))
+    turns = settings.repeats * folds + 1 / len(recipes)
+    leaky = settings.random_split * folds * rehearsal.training_seconds(recipes[0].networks_trained)
+    training = (sum(fits.values()) * turns + leaky) * len(sample) * (1 - 1 / folds)
+    seconds = sum(fixed.values()) + training / min(workers, turns * len(recipes))
     console.print(
         f"The networks should take {roughly(seconds)}, less whatever earlier runs have finished. "
         "If this run is stopped, the same command resumes it."
@@ -83,13 +87,15 @@ class Rehearsal:
     threads: int
     paces: dict[Chain, float] = field(default_factory=dict)
 
-    def features_seconds(self, shared: Chain, sample: Sample) -> float:
-        """For the images whose features the cache lacks."""
+    def features_seconds(self, chain: Chain, sample: Sample) -> float:
+        """For the images whose features the cache lacks, and their views."""
+        shared, views = shared_steps(chain), sum(step.count for step in chain if isinstance(step, Views))
         shelf = shelf_of(shared)
         missing = [digest for digest in sample.digests if digest not in shelf]
         features(missing[:1], shared)  # this may export a network
         timed = missing[1:REHEARSED_IMAGES]
-        return seconds_of(lambda: features(timed, shared)) * len(missing) / max(1, len(timed))
+        each = seconds_of(lambda: features(timed, shared)) / max(1, len(timed))
+        return each * len(missing) * (1 + views)
 
     def training_seconds(self, chain: Chain) -> float:
         """For each training image, through all epochs of the chain's last step."""

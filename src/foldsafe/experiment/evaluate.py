@@ -45,7 +45,7 @@ def run_evaluation(settings: EvaluationSettings, out: Path) -> None:
     folder = model_folder(settings.model)
     model = load_model(folder)
     with claimed(out) as run:
-        require_free(run, settings)
+        require_free(run, settings, digest_of(folder / MANIFEST))
         with run.timing("reading"):
             dataset = load_dataset(
                 settings.data,
@@ -92,14 +92,18 @@ def run_evaluation(settings: EvaluationSettings, out: Path) -> None:
         write_evaluation_report(out, lambda file: pixels_of(pictures[file]))
 
 
-def require_free(run: RunFolder, settings: EvaluationSettings) -> None:
-    """An earlier evaluation is replaced, and nothing else."""
+def require_free(run: RunFolder, settings: EvaluationSettings, fingerprint: str) -> None:
+    """An earlier evaluation of the same model is replaced, and nothing else."""
     if settings.labels:
         run.require_kept(settings.labels)
-    command = read_json(run.path / "run.json")["command"] if (run.path / "run.json").exists() else "evaluate"
-    if command != "evaluate" or (run.path / MANIFEST).exists():
+    before = read_json(run.path / "run.json") if (run.path / "run.json").exists() else None
+    if (before and before["command"] != "evaluate") or (run.path / MANIFEST).exists():
         raise InputError(
             f"{run.path} holds a model or another kind of run.\nGive --out a new or empty folder."
+        )
+    if before and before["model"]["fingerprint"] != fingerprint:
+        raise InputError(
+            f"{run.path} holds the test of another model.\nGive this one its own folder with --out."
         )
 
 

@@ -4,6 +4,7 @@
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
@@ -25,6 +26,7 @@ from foldsafe.stages.features import features, fixed_stages
 
 MOST_PICTURED = 8  # images in one exhibit
 MOST_ENTROPIES = 200  # images
+RIVALS = {"gap_printed": "sunflower-printed", "gap_random": "random"}  # searches at the same budget
 SIDE = 224  # pixels
 OURS = "[0-9][0-9][0-9].jpg"
 
@@ -108,8 +110,14 @@ def stage_pictures(chain: Chain, cohort: Cohort, rng: Generator) -> list[dict[st
 def entropy_gaps(chain: Chain, cohort: Cohort, rng: Generator) -> pd.DataFrame:
     """The entropy at the thresholds that the chain's last step finds, and at the best ones."""
     shown = cohort.only(np.sort(rng.permutation(len(cohort.files))[:MOST_ENTROPIES]))
-    reached, exact = cast(Any, chain[-1]).entropies(features(shown.sample.digests, chain[:-1])[:]).T
-    return pd.DataFrame({"file": shown.files, "reached": reached, "exact": exact, "gap": exact - reached})
+    step, pixels = cast(Any, chain[-1]), features(shown.sample.digests, chain[:-1])[:]
+    reached, exact = step.entropies(pixels).T
+    rivals = {
+        column: exact - replace(step, optimiser=name).entropies(pixels)[:, 0]
+        for column, name in RIVALS.items()
+    }
+    columns = {"file": shown.files, "reached": reached, "exact": exact, "gap": exact - reached}
+    return pd.DataFrame(columns | rivals)
 
 
 def attention_pictures(chain: Chain, cohort: Cohort, held: NDArray, rng: Generator) -> list[dict[str, Any]]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from foldsafe.experiment.confidence import share
+from foldsafe.experiment.confidence import screen_figures, share
 from foldsafe.experiment.matching import Matching
 from foldsafe.metrics.bootstrap import intervals, resample
 from foldsafe.metrics.scores import Cases
@@ -53,9 +53,8 @@ def promises(rows: pd.DataFrame, model: Model, matching: Matching, seed: int) ->
     for own in model.screens:
         name = matching.model[own]
         if (names == name).sum() == 1:  # merged with others, the labels no longer say who has it
-            flagged, has_it = (rows[f"screen_{own}"] == "positive").to_numpy(), labels == name
-            yield "screen_sensitivity", name, *share(flagged[has_it], groups[has_it], seed)
-            yield "screen_specificity", name, *share(~flagged[~has_it], groups[~has_it], seed)
+            flagged = (rows[f"screen_{own}"] == "positive").to_numpy()
+            yield from screen_figures(name, flagged, labels == name, groups, seed)
 
 
 def external_metrics(

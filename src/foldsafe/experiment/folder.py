@@ -17,7 +17,14 @@ from foldsafe.core.files import OUTPUT_MARKER, read_json, write_json
 from foldsafe.data.scan import is_junk
 
 FORMAT = 1
-EDITABLE_TABLES = ("images.csv", "copies.csv", "same-patient.csv", "overlap.csv", "predictions.csv")
+EDITABLE_TABLES = (
+    "images.csv",
+    "copies.csv",
+    "same-patient.csv",
+    "overlap.csv",
+    "predictions.csv",
+    "verdicts.csv",
+)
 # These change only the report or what stands beside the result, so a study resumes across them.
 FREE_SETTINGS = (
     *("pictures", "random_split", "augment_then_split", "against", "jobs"),

@@ -36,26 +36,40 @@ class Matching:
         return pd.DataFrame({"predicted": names[probabilities.argmax(axis=1)], **sums})
 
 
-def renames_in(renames: Renames, classes: Sequence[str]) -> dict[str, str]:
-    """The new name of each class that is renamed, by its `class_key`."""
-    known = set(map(class_key, classes))
+def renames_in(renames: Renames, sides: Mapping[str, Sequence[str]]) -> dict[tuple[str, str], str]:
+    """The new name of each class that is renamed, by its side and its `class_key`."""
+    meant: dict[str, list[tuple[str, str]]] = {}  # the classes that each way to write OLD stands for
+    for side, classes in sides.items():
+        for key in map(class_key, classes):
+            for spelling in (key, f"{side}:{key}"):
+                meant.setdefault(spelling, []).append((side, key))
     if isinstance(renames, Mapping):
         pairs = [(str(old), str(new)) for old, new in renames.items()]
     else:
-        pairs = [split(text, known) for text in ([renames] if isinstance(renames, str) else renames or ())]
-    names: dict[str, str] = {}
-    for old, new in pairs:
-        if not old.strip() or not new.strip():
+        pairs = [
+            split(text, set(meant)) for text in ([renames] if isinstance(renames, str) else renames or ())
+        ]
+    renamed = {class_key(old) for old, _ in pairs}
+    names: dict[tuple[str, str], str] = {}
+    for old, new in ((old.strip(), new.strip()) for old, new in pairs):
+        if not old or not new:
             raise InputError(
                 f"--rename needs two names, not {old!r} and {new!r}.\nWrite it like Mpox=Monkeypox."
             )
-        if class_key(old) not in known:
-            raise InputError(f"--rename: {unknown('class', old.strip(), set(classes))}")
-        if class_key(names.setdefault(class_key(old), tidy(new))) != class_key(new):
+        if class_key(old) not in meant:
+            raise InputError(f"--rename: {unknown('class', old, set().union(*sides.values()))}")
+        # Both sides would change, where a name that is renamed and also given shows that one was meant.
+        if len(meant[class_key(old)]) > 1 and renamed & {class_key(b) for a, b in pairs if a != b}:
             raise InputError(
-                f"--rename gives {old.strip()!r} two new names.\n"
-                f"If it covers several classes of the other side, rename each of those to {old.strip()!r}."
+                f"--rename is ambiguous: both the model and the data have {old!r}.\n"
+                f"Write data:{old}={new} or model:{old}={new}."
             )
+        for target in meant[class_key(old)]:
+            if class_key(names.setdefault(target, tidy(new))) != class_key(new):
+                raise InputError(
+                    f"--rename gives {old!r} two new names.\n"
+                    f"If it covers several classes of the other side, rename each of those to {old!r}."
+                )
     return names
 
 
@@ -71,8 +85,9 @@ def loose_key(name: str) -> str:
 
 def match_classes(model: Sequence[str], data: Sequence[str], renames: Renames = None) -> Matching:
     """Rename classes on either side, then match names whatever their case and spacing."""
-    new = renames_in(renames, [*model, *data])
-    sides = [{name: new.get(class_key(name), name) for name in side} for side in (model, data)]
+    given = {"model": model, "data": data}
+    new = renames_in(renames, given)
+    sides = [{name: new.get((side, class_key(name)), name) for name in given[side]} for side in given]
     # Spacing does count where it is all that tells two classes of one side apart.
     counts = [Counter(map(loose_key, set(map(class_key, side.values())))) for side in sides]
 

@@ -122,4 +122,8 @@ class StudySettings(AuditSettings):
             problems.append(unknown("optimiser", self.optimiser, OPTIMISERS))
         if self.scale not in SCALES:
             problems.append(unknown("scale", self.scale, SCALES))
+        try:
+            Aims.of(self.coverage, self.sensitivity)
+        except InputError as error:
+            problems.append(str(error))
         return problems + self.below(jobs=1, budget=0)

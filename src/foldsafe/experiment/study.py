@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from foldsafe.auditing.examine import Audit
-from foldsafe.auditing.splits import TEST, groups_by_id, require_trainable
+from foldsafe.auditing.splits import TEST, given_folds, groups_by_id, require_trainable
 from foldsafe.core.errors import InputError
 from foldsafe.core.files import write_json
 from foldsafe.data.dataset import Dataset
@@ -131,7 +131,9 @@ def begin(run: RunFolder, recipes: Sequence[Recipe], settings: StudySettings, **
     if any(recipe.networks_trained for recipe in recipes):
         with run.timing("estimate"):
             run.info["training"] = training_record(workers)
-            run.info["estimate"] = announce_time(recipes, sample, settings, workers)
+            run.info["estimate"] = announce_time(
+                recipes, sample, fold_count(dataset, settings), settings, workers
+            )
     with run.timing("features"):  # before the audit, which then finds its own in the cache
         compute_features(recipes, sample)
     audit = examine_data(run, dataset, settings)
@@ -141,6 +143,11 @@ def begin(run: RunFolder, recipes: Sequence[Recipe], settings: StudySettings, **
         raise InputError(f"{error}\n`foldsafe audit` shows which images were joined, and why.") from error
     write_audit(run, audit)
     return Study(run, settings, recipes, dataset, audit, workers)
+
+
+def fold_count(dataset: Dataset, settings: StudySettings) -> int:
+    given = given_folds(dataset)
+    return settings.folds if given is None else len(set(given) - {TEST, ""})
 
 
 def sample_of(dataset: Dataset, groups: NDArray) -> Sample:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from foldsafe.core.errors import DamagedCache, InputError
+from foldsafe.core.errors import DamagedCache, InputError, OutOfMemory
 from foldsafe.experiment.trial_log import SearchName, TrialLog
 from foldsafe.experiment.workers import Advance
 from foldsafe.model.calibration import Temperature, fit_temperature, log_of
@@ -150,7 +150,7 @@ class Trainer:
                 population=recipe.search.population,
                 target=recipe.search.target,
                 patience=recipe.search.patience,
-                fatal=(OSError, MemoryError, DamagedCache),
+                fatal=(OSError, MemoryError, OutOfMemory, DamagedCache),
             )
             advance(recipe.search.budget - len(trials))  # if it stopped early
             return trials

@@ -20,7 +20,7 @@ from foldsafe.data.scan import is_junk, printable
 from foldsafe.explain.drawing import overlay
 from foldsafe.explain.heat import heat_map
 from foldsafe.explain.memory import remembering
-from foldsafe.model.bundle import Model
+from foldsafe.model.bundle import MANIFEST, Model
 from foldsafe.model.predict import predict_files
 
 SOFTWARE = "foldsafe heat map"  # in each PNG's header; only a file that says so is ever replaced
@@ -57,6 +57,14 @@ def require_usable(folder: Path, inputs: Sequence[Path]) -> None:
         raise InputError(
             f"The heat maps would be written among the images, as {folder} holds {inside[0]}.\n"
             "Give --explain a new or empty folder."
+        )
+    ours = [
+        place for place in (folder.resolve(), *folder.resolve().parents) if (place / OUTPUT_MARKER).exists()
+    ]
+    if models := [place for place in ours if (place / MANIFEST).exists()]:
+        raise InputError(
+            f"{models[0]} is a model's folder, which must hold no patient's picture.\n"
+            "Give --explain a folder outside it."
         )
     in_use = folder.is_dir() and not all(is_junk(entry.name) for entry in folder.iterdir())
     if in_use and not (folder / OUTPUT_MARKER).exists():

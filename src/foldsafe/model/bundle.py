@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 import foldsafe.model.calibration  # noqa: F401  (registers its stage)
 from foldsafe.core.cache import digest_of
 from foldsafe.core.errors import InputError
-from foldsafe.core.files import OUTPUT_MARKER, read_json, replacing, write_json
+from foldsafe.core.files import OUTPUT_MARKER, read_json, replacing, save_arrays, write_json
 from foldsafe.model.conformal import Votes
 from foldsafe.model.familiarity import Familiarity
 from foldsafe.model.seen import Fingerprints
@@ -41,11 +41,6 @@ class Model:
     memory: Memory | None = None
     screens: dict[str, float] = field(default_factory=dict)  # the least probability that flags each class
     votes: Votes | None = None
-
-
-def save_arrays(path: Path, arrays: dict[str, Any]) -> None:
-    with replacing(path) as scratch:
-        np.savez(scratch, allow_pickle=False, **arrays)
 
 
 def save_fields(part: Any, folder: Path, stem: str) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from foldsafe.data.store import pixels_of
 from foldsafe.stages.base import Chain, Fixed, Learner, Rows, Step, Train, through
 from foldsafe.stages.features import features, fixed_stages
 from foldsafe.stages.network import TrainedNetwork
+from foldsafe.stages.pixels import Resize
 from foldsafe.stages.views import Views
 
 ENOUGH_HELD_OUT = 100  # images; with fewer, more of the inner folds take a turn
@@ -67,7 +68,8 @@ def learned_steps(chain: Chain) -> Chain:
 def with_views(chain: Chain, sample: Sample) -> Sample:
     """The sample, followed by the views that the chain adds. Each has its original's label and group."""
     makers = [step for step in chain if isinstance(step, Views)]
-    views = [[view for maker in makers for view in maker.of(digest)] for digest in sample.digests]
+    resize = next(step for step in chain if isinstance(step, Resize))
+    views = [[view for maker in makers for view in maker.of(digest, resize)] for digest in sample.digests]
     originals = np.repeat(np.arange(len(sample)), [len(each) for each in views])
     digests = np.array([*sample.digests, *(view for each in views for view in each)], dtype=object)
     return replace(sample.only(np.r_[: len(sample), originals]), digests=digests)

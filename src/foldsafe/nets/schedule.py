@@ -17,6 +17,7 @@ class Schedule:
     triplet: float = 0.0  # the weight of the triplet loss on the embedding
     weighted: bool = False  # whether every class gets the same total weight
     augment: bool = False
+    light: bool = False  # whether a CPU trains it in seconds
     patience: int | None = None  # epochs without a lower loss on the inner split before training stops
 
     def step_factor(self, done: float) -> float:

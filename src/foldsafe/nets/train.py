@@ -16,7 +16,7 @@ from torch.optim.lr_scheduler import LambdaLR, LRScheduler, OneCycleLR
 
 from foldsafe.core.errors import InputError
 from foldsafe.nets.classifier import Classifier
-from foldsafe.nets.hardware import has_fast_bfloat16, training_device
+from foldsafe.nets.hardware import has_fast_bfloat16, training_device, within_memory
 from foldsafe.nets.losses import cross_entropy, triplet_loss
 from foldsafe.nets.schedule import Schedule
 
@@ -52,8 +52,8 @@ def train_network(
 
     Given rows to watch, it keeps the weights of the epoch with their lowest loss, and stops early.
     """
-    device = training_device()
-    with seeded(rng, device):
+    device = training_device(schedule.light)
+    with seeded(rng, device), within_memory(device):
         network = make().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         lowest, waited, best = math.inf, 0, None
         for _ in epochs(network, train, schedule, rng):

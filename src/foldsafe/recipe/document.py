@@ -54,6 +54,8 @@ def extended(base: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
         if isinstance(search.get("trial"), dict):
             search["trial"] = {title: each for title, each in search["trial"].items() if title not in dropped}
         content["search"] = search
+    if isinstance(own.get("departures"), list):
+        own["departures"] = [*base.get("departures", []), *own["departures"]]
     return content | own
 
 

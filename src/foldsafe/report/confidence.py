@@ -19,7 +19,7 @@ def rate(share: float) -> str:
 
 
 def too_few(thresholds: dict[str, Any]) -> list[str]:
-    """Why a class is always plausible, or always flagged."""
+    """Why a class is always plausible, or always flagged, in the model or in its cross-validation."""
     groups, needed = thresholds["groups"], thresholds["groups_needed"]
     reasons = [
         f"“{name}” is never ruled out: it has {counted(count, 'group')}, and a coverage of "
@@ -27,11 +27,19 @@ def too_few(thresholds: dict[str, Any]) -> list[str]:
         for name, count in groups.items()
         if count < needed
     ]
-    return reasons + [
+    reasons += [
         f"Every image is flagged for “{name}”: it has {counted(groups[name], 'group')}, and a sensitivity of "
         f"{rate(screen['aim'])} needs {screen['groups_needed']}."
         for name, screen in thresholds["screens"].items()
         if groups[name] < screen["groups_needed"]
+    ]
+    needs = [(name, needed) for name in groups]
+    needs += [(name, screen["groups_needed"]) for name, screen in thresholds["screens"].items()]
+    return reasons + [
+        f"“{name}” has the {count} groups that a threshold needs, but not without one fold. Such folds never "
+        "rule it out, so the cross-validated figures are more cautious than the saved model."
+        for name, count in dict.fromkeys(needs)
+        if thresholds["groups_without_a_fold"][name] < count <= groups[name]
     ]
 
 

@@ -129,7 +129,7 @@ class ExternalTest(Run):
         if not model["has_memory"]:
             lines.append(
                 "This model is of format 1: it declines nothing, and without --against it knows its training "
-                "images only byte for byte. Run its study again for one that does both."
+                "images only byte for byte. A study into a new folder makes one that does both."
             )
         if model["compared_with"] and model["files_compared"] < model["files"]:
             lines.append(

@@ -42,5 +42,5 @@ def entropy(run: Run) -> dict[str, Any]:
         "images": len(rows),
         "plain": len(run.entropy_gaps) - len(rows),  # too few grey levels to divide
         "optimal": int((rows["gap"] < SAME_ENTROPY).sum()),
-        "summary": rows[["reached", "exact", "gap"]].agg(["mean", "median", "min", "max"]).to_dict(),
+        "summary": rows.drop(columns="file").agg(["mean", "median", "min", "max"]).to_dict(),
     }

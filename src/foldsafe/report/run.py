@@ -227,5 +227,10 @@ class Run:
         return trials.astype({"fold": str, "loss": float})
 
     @cached_property
+    def grouped_trials(self) -> pd.DataFrame:
+        """Without those of a paper's protocol, whose losses gain from its leaks."""
+        return self.trials[self.trials["fold"] != "paper"]
+
+    @cached_property
     def searches(self) -> list[dict[str, Any]]:
         return self._json("searches.json", [])

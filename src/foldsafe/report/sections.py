@@ -75,7 +75,7 @@ def searches(run: Run) -> list[dict[str, Any]]:
     entries = []
     for place, recipe in enumerate(sorted(recipes, key=lambda name: name != run.featured)):
         chosen = [search for search in run.searches if search["recipe"] == recipe]
-        trials = run.trials[run.trials["recipe"] == recipe]
+        trials = run.grouped_trials[run.grouped_trials["recipe"] == recipe]
         searched = trials[trials["role"] == "search"]
         shown = next((search for search in chosen if search["fold"] == "all"), chosen[0])
         one = searched[searched["fold"] == str(shown["fold"])]
@@ -113,7 +113,9 @@ def searches(run: Run) -> list[dict[str, Any]]:
 def optimisers(run: Run) -> list[str]:
     """A plot of convergence for each set of recipes that differ only in how they search."""
     # Only the winner searches for a final model, and like must be compared with like.
-    trials = run.trials[(run.trials["role"] == "search") & (run.trials["fold"] != "all")]
+    trials = run.grouped_trials[
+        (run.grouped_trials["role"] == "search") & (run.grouped_trials["fold"] != "all")
+    ]
     rivals: dict[str, dict[str, pd.DataFrame]] = {}
     for recipe in run.info.get("recipes") or []:
         own = trials[trials["recipe"] == recipe["name"]]

@@ -41,6 +41,7 @@ class Attention:
             course="one-cycle",
             label_smoothing=self.label_smoothing,
             weighted=True,
+            light=True,
         )
         # Each image has hundreds of tokens, so a few dozen images settle the mean and spread.
         sample = train.x[rng.permutation(len(train.x))[:64]]

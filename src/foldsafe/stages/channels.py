@@ -16,6 +16,7 @@ from foldsafe.stages.base import FIXED, STEPS, Fixed, Form, Rows, Train
 from foldsafe.stages.mrmr import most_voted
 
 BLOCK = 2**18  # values at a time, so that they stay in the CPU's cache
+MOST_VOTES = 500  # for "each-group": each costs a pass over all rows, so more would take quadratic time
 EACH_GROUP = "each-group"
 
 
@@ -73,8 +74,9 @@ class Mrmr:
 
     def fit(self, train: Train, rng: Generator) -> Fixed:
         folds = by_first_appearance(train.groups)
-        if isinstance(self.votes, int) and self.votes <= folds.max():
-            folds = grouped_folds(train.labels, train.groups, self.votes, rng)
+        votes = self.votes if isinstance(self.votes, int) else MOST_VOTES
+        if votes <= folds.max():
+            folds = grouped_folds(train.labels, train.groups, votes, rng)
         # Rows of a single class cannot tell what is relevant. If no resample has more, all rows vote once.
         voting = [fold for fold in range(folds.max() + 1) if len(np.unique(train.labels[folds != fold])) > 1]
         resamples = (folds != fold for fold in voting or [-1])

@@ -106,15 +106,18 @@ def from_lightgbm(fitted: Any) -> Trees:
     return joined(trees, model["num_tree_per_iteration"], boosted=True)
 
 
-def from_xgboost(fitted: Any) -> Trees:
+def from_xgboost(fitted: Any, spread: NDArray) -> Trees:
+    """Its cuts are values of training rows, which rounding alone would then send either way.
+
+    So each is lowered by a ten-thousandth of its feature's spread.
+    """
     model = json.loads(fitted.get_booster().save_raw("json"))["learner"]["gradient_booster"]["model"]
     nodes = []
     for tree in model["trees"]:
         # At a leaf this is its score. At a split, only what is strictly less goes left.
         cut = tree["split_conditions"]
-        nodes.append(
-            Nodes(tree["left_children"], tree["right_children"], tree["split_indices"], just_below(cut), cut)
-        )
+        below = just_below(cut - 1e-4 * spread[tree["split_indices"]])
+        nodes.append(Nodes(tree["left_children"], tree["right_children"], tree["split_indices"], below, cut))
     trees = joined(nodes, max(model["tree_info"]) + 1, boosted=True)
     # Versions store the base score in different ways. In all, it is what the leaves leave unexplained.
     row = np.zeros((1, fitted.n_features_in_), np.float32)
@@ -144,13 +147,14 @@ class TreeLearner:
     def classifier(self, seed: int) -> Any:
         raise NotImplementedError
 
-    def kept(self, fitted: Any) -> Trees:
+    def kept(self, fitted: Any, x: NDArray) -> Trees:
         return from_scikit_learn(fitted)
 
     def fit(self, train: Train, rng: Generator) -> Fixed:
         classifier = self.classifier(int(rng.integers(2**31)))
         weights = train.weights if self.weighted else None
-        return self.kept(classifier.fit(train.x[:].astype(np.float32), train.labels, sample_weight=weights))
+        x = train.x[:].astype(np.float32)
+        return self.kept(classifier.fit(x, train.labels, sample_weight=weights), x)
 
 
 @STEPS.register("tree")
@@ -197,7 +201,7 @@ class LightGbm(TreeLearner):
             random_state=seed, n_jobs=1, force_col_wise=True, deterministic=True, verbose=-1
         )
 
-    def kept(self, fitted: Any) -> Trees:
+    def kept(self, fitted: Any, x: NDArray) -> Trees:
         return from_lightgbm(fitted)
 
 
@@ -209,5 +213,5 @@ class XgBoost(TreeLearner):
     def classifier(self, seed: int) -> Any:
         return boosting_library("xgboost").XGBClassifier(random_state=seed, n_jobs=1)
 
-    def kept(self, fitted: Any) -> Trees:
-        return from_xgboost(fitted)
+    def kept(self, fitted: Any, x: NDArray) -> Trees:
+        return from_xgboost(fitted, x.std(axis=0))

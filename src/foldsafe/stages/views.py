@@ -10,6 +10,7 @@ from foldsafe.core.cache import key_of
 from foldsafe.data.store import compact, pixel_shelf, pixels_of
 from foldsafe.imaging.augment import Augmentation
 from foldsafe.stages.base import STEPS, Form
+from foldsafe.stages.pixels import Resize
 
 Share = Annotated[float, Interval(ge=0, le=0.5)]
 
@@ -29,13 +30,13 @@ class Views:
     shear: Share = Augmentation.shear
     brightness: Share = Augmentation.brightness
 
-    def of(self, digest: str) -> list[str]:
-        """The digests of an image's views, which depend on that image alone."""
+    def of(self, digest: str, resize: Resize) -> list[str]:
+        """The digests of an image's views, which depend on that image alone. They are kept resized."""
         augmentation = Augmentation(self.turn, self.shift, self.zoom, self.shear, self.brightness)
-        views = [key_of(digest, astuple(augmentation), number) for number in range(self.count)]
+        views = [key_of(digest, resize.side, astuple(augmentation), number) for number in range(self.count)]
         shelf = pixel_shelf()
         for view in views:
             if view not in shelf:
-                [pixels] = augmentation([pixels_of(digest)], np.random.default_rng(int(view, 16)))
+                [pixels] = augmentation(resize([pixels_of(digest)]), np.random.default_rng(int(view, 16)))
                 shelf[view] = compact(pixels)
         return views

@@ -66,13 +66,16 @@ def application(path: Path, limits: Limits, workers: Executor, decoders: Executo
 
     async def predict(request: Request) -> Response:
         picture, explain = options_of(request)
-        with TemporaryDirectory(prefix="foldsafe-upload-") as folder:
-            try:
+        try:
+            with TemporaryDirectory(prefix="foldsafe-upload-") as folder:
                 uploads = await receive(request, Path(folder), limits)
                 job = workers.submit(answer, uploads, picture=picture, explain=explain)
                 rows = await asyncio.wrap_future(job)
-            except asyncio.CancelledError:  # Uvicorn would greet Ctrl+C with a traceback
-                raise HTTPException(503, "foldsafe serve has stopped.") from None
+        except asyncio.CancelledError:  # Uvicorn would greet Ctrl+C with a traceback
+            raise HTTPException(503, "foldsafe serve has stopped.") from None
+        except OSError as error:
+            cause = f"Cannot hold the upload in the temporary folder: {error.strerror}."
+            raise HTTPException(507, f"{cause} Make room, or set TMPDIR.") from error
         return JSONResponse({"results": rows})
 
     async def table(request: Request) -> Response:

@@ -8,7 +8,7 @@ from starlette.requests import Request
 from starlette.responses import FileResponse, HTMLResponse, Response
 from starlette.routing import Route
 
-from foldsafe.model.bundle import MANIFEST
+from foldsafe.model.bundle import model_folder
 from foldsafe.web.guard import DOCUMENT_POLICY
 
 CARD = "card.md"  # `report.card` writes it, but importing that would add a second to the start
@@ -47,7 +47,7 @@ def card_route(path: Path) -> Route:
 
 def name_and_documents(path: Path) -> tuple[str, dict[str, Route]]:
     """The name of the run, or of a model that has left it, and routes to the documents that exist."""
-    model = (path if (path / MANIFEST).is_file() else path / "model").resolve()
+    model = model_folder(path).resolve()
     in_run = model.name == "model" and (model.parent / "run.json").is_file()
     documents = {}
     if in_run and (report := model.parent / "report.html").is_file():

@@ -134,10 +134,6 @@ async def receive(request: Request, folder: Path, limits: Limits) -> list[Upload
             parser.write(chunk)
     except FormParserError as error:
         raise HTTPException(400, f"The form is damaged. {HOW}") from error
-    except OSError as error:
-        raise HTTPException(
-            507, f"Cannot hold the upload in {folder.parent}: {error.strerror}. Make room, or set TMPDIR."
-        ) from error
     finally:
         receiver.close()
     if not (receiver.complete and receiver.uploads):
