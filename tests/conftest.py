@@ -4,6 +4,10 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+os.environ.setdefault("FOLDSAFE_DEVICE", "cpu")
+if "PYTEST_XDIST_WORKER" in os.environ:  # each process has one core
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
 

@@ -26,15 +26,27 @@ RELEASED_STAGES = {
     "linear-softmax": {"weights", "bias"},
     "kernel-softmax": {"support", "dual", "bias", "kernel", "gamma", "degree"},
     "temperature": {"temperature"},
+    "grey": set(),
+    "contrast": set(),
+    "clahe": {"clip", "tiles"},
+    "denoise": {"patch", "window", "strength"},
+    "masi": {"thresholds", "r", "optimiser", "budget", "population"},
+    "cooccurrence": set(),
+    "average": set(),
+    "channels": {"kept"},
+    "unit-range": {"low", "width"},
+    "trees": {"roots", "children", "feature", "threshold", "values", "bias"},
+    "neighbour-votes": {"known", "labels", "neighbours"},
+    "class-rbm": {"weights", "class_weights", "hidden_bias", "class_bias", "loss_before", "loss_after"},
+    "hidden-units": {"weights", "bias"},
 }
 
 
 @pytest.mark.parametrize("saved", FORMATS, ids=lambda path: path.name)
 def test_a_saved_model_predicts_what_it_did(saved):
     predicted = foldsafe.predict(saved / "run", saved / "images")
-    pd.testing.assert_frame_equal(
-        predicted, read_table(saved / "predicted.csv"), check_dtype=False, atol=1e-3
-    )
+    expected = read_table(saved / "predicted.csv").fillna({"screen_ring": ""})
+    pd.testing.assert_frame_equal(predicted, expected, check_dtype=False, atol=1e-3)
 
 
 @pytest.mark.parametrize("saved", FORMATS, ids=lambda path: path.name)
@@ -46,5 +58,6 @@ def test_a_saved_run_makes_its_report(saved, tmp_path):
 
 
 def test_every_released_stage_keeps_its_fields():
+    assert RELEASED_STAGES.keys() == FIXED.keys()
     for kind, names in RELEASED_STAGES.items():
         assert names <= {field.name for field in fields(FIXED[kind])}

@@ -16,7 +16,7 @@ RECIPES = {name: recipe_around(name) for name in LEARNERS} | {"searched": SEARCH
 def study(data, table, folder):
     table.to_csv(folder / "labels.csv", index=False)
     recipes = [saved(folder, name, text) for name, text in RECIPES.items()]
-    options = {"random_split": False, "random_search": False, "pictures": False}
+    options = {"random_split": False, "random_search": False, "pictures": False, "jobs": 1}
     return foldsafe.study(data, folder / "labels.csv", recipe=recipes, out=folder / "run", **options)
 
 

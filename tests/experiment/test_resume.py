@@ -82,6 +82,7 @@ def test_a_stopped_study_resumes_to_the_same_result_and_repeats_no_trial(
 
 def test_a_finished_study_fits_nothing_again_even_after_moving(study, whole, drawn, tmp_path, monkeypatch):
     monkeypatch.setattr(Svm, "fit", lambda *_: pytest.fail("a head was fitted again"))
+    monkeypatch.setattr("foldsafe.experiment.heat_maps.LONGEST_REFIT", -1)  # new pictures would refit a fold
     data = shutil.copytree(drawn.parent, tmp_path / "data")
     again = study(shutil.copytree(whole.folder, tmp_path / "run"), data=data, pictures=True)
     pd.testing.assert_frame_equal(again.metrics, whole.metrics)

@@ -1,4 +1,5 @@
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,10 @@ from sklearn.metrics import accuracy_score, balanced_accuracy_score
 import foldsafe
 from foldsafe import InputError
 from foldsafe.core.cache import digest_of
+from foldsafe.data.store import store_pixels
+from foldsafe.experiment.memory import blank_pictures
+from foldsafe.model.fit import shared_steps
+from foldsafe.recipe.catalogue import load_recipe
 from foldsafe.stages import features
 
 
@@ -58,6 +63,7 @@ def test_the_random_split_divides_patients_and_stays_in_its_own_table(finished):
 
 
 def test_a_second_study_computes_no_features_again(finished, drawn, tmp_path, monkeypatch):
+    features.features(map(store_pixels, blank_pictures()), shared_steps(load_recipe(Path("fast")).chain({})))
     monkeypatch.setattr(features, "compute", lambda *_: pytest.fail("features were computed again"))
     renamed = shutil.copytree(drawn.parent, tmp_path / "moved")
     run = foldsafe.study(renamed, drawn, recipe="fast", folds=3, out=tmp_path / "run")

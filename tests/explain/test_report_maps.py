@@ -54,7 +54,9 @@ def study(tmp_path):
 
 def section(run):
     reader = Run(run.path)
-    return render("heat-maps.html", heat_maps=heat_maps(reader), thumbnails=Thumbnails(reader, None))
+    return render(
+        "heat-maps.html", run=reader, heat_maps=heat_maps(reader), thumbnails=Thumbnails(reader, None)
+    )
 
 
 def test_maps_come_from_a_model_that_never_saw_the_cases(study, monkeypatch):

@@ -98,6 +98,16 @@ def test_sgd_with_class_weights_follows_the_update_written_out(in_float32):
     np.testing.assert_allclose(np.c_[head.weight.detach(), head.bias.detach()], weights, atol=1e-5)
 
 
+def test_after_a_single_step_batch_norm_holds_that_batchs_statistics(in_float32):
+    rng = np.random.default_rng(0)
+    x = rng.integers(256, size=(8, 8, 8, 3), dtype=np.uint8)
+
+    body = Cnn(epochs=1, learning_rate=1e-9).fit(Train(x, np.arange(8) % 2, np.arange(8)), rng).module.body
+
+    activations = body[:3](torch.from_numpy(x)).detach()
+    np.testing.assert_allclose(body[3].running_var, activations.var(dim=(0, 2, 3)), rtol=1e-4)
+
+
 def test_early_stopping_keeps_the_best_epoch_and_ends_after_its_patience(in_float32, monkeypatch):
     rng = np.random.default_rng(0)
     x, labels = rng.normal(size=(60, 50)).astype(np.float32), np.arange(60) % 2  # nothing but overfitting

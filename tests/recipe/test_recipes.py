@@ -96,7 +96,8 @@ def test_a_recipe_must_end_in_a_classifier():
 
 
 def test_the_manual_lists_every_stage_and_its_examples_parse():
-    assert not [name for name in STEPS if f"| `{name}` |" not in MANUAL]
+    first_cells = " ".join(re.findall(r"(?m)^\| ([^|]*) \|", MANUAL))
+    assert not [name for name in STEPS if f"`{name}`" not in first_cells]
     assert all([parsed(example).steps for example in re.findall(r"(?s)```toml\n(.*?)```", MANUAL)] or [False])
 
 

@@ -1,5 +1,6 @@
 """The RBMs beside sums over all their states, on machines small enough for that."""
 
+import tomllib
 from dataclasses import replace
 from itertools import product
 
@@ -143,7 +144,7 @@ def test_saved_machine_keeps_its_losses_and_treats_one_row_as_in_a_batch(setting
 def test_unusable_settings_are_refused_when_the_recipe_is_read(settings, message):
     text = f'stages = [{{ use = "resize" }}, {{ use = "flatten" }}, {{ use = "rbm", {settings} }}]'
     with pytest.raises(InputError, match=f"Stage 3: .*{message}"):
-        parse_recipe(text, "mine", "mine.toml")
+        parse_recipe(tomllib.loads(text), "mine", "mine.toml")
 
 
 @pytest.mark.parametrize("optimiser", ["cmaes", "tpe"])

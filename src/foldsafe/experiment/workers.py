@@ -6,6 +6,7 @@ A small network trains no faster on two threads than on one, so a process for ea
 import os
 import signal
 import threading
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, as_completed
 from contextlib import contextmanager
@@ -66,7 +67,9 @@ def run_jobs(description: str, jobs: Sequence[Job], workers: int) -> None:
                 job.run(advance)
             return
         limits = dict.fromkeys(THREAD_LIMITS, str(max(1, cores() // workers)))
-        with relayed(advance) as relay:
+        with relayed(advance) as relay, warnings.catch_warnings():
+            # loky renews a worker that has grown, which bounds the memory and is no fault.
+            warnings.filterwarnings("ignore", "A worker was restarted")
             pool = loky.ProcessPoolExecutor(
                 workers,
                 initializer=start_worker,

@@ -11,6 +11,7 @@ import torch
 from numpy.random import Generator
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn import BatchNorm2d
 from torch.optim import SGD, Adam, AdamW, Optimizer
 from torch.optim.lr_scheduler import LambdaLR, LRScheduler, OneCycleLR
 
@@ -79,10 +80,14 @@ def epochs(network: Classifier, train: Examples, schedule: Schedule, rng: Genera
     batches = math.ceil(len(train.labels) / schedule.batch)
     optimiser = optimiser_of(network, schedule)
     course = course_of(optimiser, schedule, batches)
+    norms = [layer for layer in network.modules() if isinstance(layer, BatchNorm2d)]
     for _ in range(schedule.epochs):
         network.train()
         # Even batches: a last one of a single row would take as large a step as the others.
         for rows in np.array_split(rng.permutation(len(train.labels)), batches):
+            # A plain mean at first, or a short run would predict with the statistics' arbitrary start.
+            for norm in norms:
+                norm.momentum = max(0.1, 1 / (course.last_epoch + 1))
             optimiser.zero_grad()
             batch_loss(network, train, rows, schedule).backward()
             optimiser.step()

@@ -106,17 +106,26 @@ def from_lightgbm(fitted: Any) -> Trees:
     return joined(trees, model["num_tree_per_iteration"], boosted=True)
 
 
-def from_xgboost(fitted: Any, spread: NDArray) -> Trees:
-    """Its cuts are values of training rows, which rounding alone would then send either way.
+def eased(trees: Trees, x: NDArray) -> Trees:
+    """XGBoost cuts at values of training rows, which rounding alone would then send either way.
 
-    So each is lowered by a ten-thousandth of its feature's spread.
+    So each threshold is lowered by a ten-thousandth of its feature's spread, or half-way to the next value.
     """
+    threshold = trees.threshold.copy()
+    for feature, values in enumerate(np.sort(x.T)):
+        splits = (trees.feature == feature) & (trees.children[:, 0] != LEAF)
+        below = values[np.searchsorted(values, threshold[splits], side="right") - 1]
+        threshold[splits] -= np.clip((threshold[splits] - below) / 2, 0, 1e-4 * values.std())
+    return replace(trees, threshold=threshold)
+
+
+def from_xgboost(fitted: Any) -> Trees:
     model = json.loads(fitted.get_booster().save_raw("json"))["learner"]["gradient_booster"]["model"]
     nodes = []
     for tree in model["trees"]:
         # At a leaf this is its score. At a split, only what is strictly less goes left.
         cut = tree["split_conditions"]
-        below = just_below(cut - 1e-4 * spread[tree["split_indices"]])
+        below = just_below(cut)
         nodes.append(Nodes(tree["left_children"], tree["right_children"], tree["split_indices"], below, cut))
     trees = joined(nodes, max(model["tree_info"]) + 1, boosted=True)
     # Versions store the base score in different ways. In all, it is what the leaves leave unexplained.
@@ -214,4 +223,4 @@ class XgBoost(TreeLearner):
         return boosting_library("xgboost").XGBClassifier(random_state=seed, n_jobs=1)
 
     def kept(self, fitted: Any, x: NDArray) -> Trees:
-        return from_xgboost(fitted, x.std(axis=0))
+        return eased(from_xgboost(fitted), x)

@@ -6,7 +6,7 @@ from concurrent.futures import Executor
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, gettempdir
 
 import pandas as pd
 from starlette.applications import Starlette
@@ -74,7 +74,7 @@ def application(path: Path, limits: Limits, workers: Executor, decoders: Executo
         except asyncio.CancelledError:  # Uvicorn would greet Ctrl+C with a traceback
             raise HTTPException(503, "foldsafe serve has stopped.") from None
         except OSError as error:
-            cause = f"Cannot hold the upload in the temporary folder: {error.strerror}."
+            cause = f"Cannot hold the upload in {gettempdir()}: {error.strerror}."
             raise HTTPException(507, f"{cause} Make room, or set TMPDIR.") from error
         return JSONResponse({"results": rows})
 
