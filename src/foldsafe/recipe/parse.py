@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
 from functools import cache
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, cast
 
 from annotated_types import MinLen
 from pydantic import ConfigDict, TypeAdapter, ValidationError, with_config
@@ -59,7 +59,7 @@ def build(shape: type[Shape], table: Mapping[str, Any]) -> Shape:
         if key not in names
     ]
     try:
-        built = checker_of(shape).validate_python(table)
+        built = checker_of(cast(Any, shape)).validate_python(table)
     except ValidationError as error:
         for fault in error.errors():
             found = "" if fault["type"] == "missing" else f", not {fault['input']!r}"
