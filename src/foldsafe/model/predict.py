@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from foldsafe.core.cache import digest_of
 from foldsafe.core.errors import InputError, counted, some
 from foldsafe.core.progress import console, progress
+from foldsafe.core.threads import one_blas_thread
 from foldsafe.data.decode import decode
 from foldsafe.data.picture import Unreadable
 from foldsafe.data.scan import find_files, printable
@@ -71,6 +72,7 @@ def recognised(
     return seen, familiarity.declines(embeddings, similarities) & ~seen
 
 
+@one_blas_thread()
 def verdicts(
     model: Model, pictures: Sequence[NDArray], digests: Sequence[str], shared: NDArray | None = None
 ) -> pd.DataFrame:

@@ -10,7 +10,7 @@ from foldsafe.nets.classifier import Classifier, FromPixels
 
 
 class SectionCnn(Classifier):
-    """Three sections of `depth` convolutions, each twice as wide as the last (Khafaga et al. 2022)."""
+    """Three sections of `depth` convolutions, each twice as wide as the last."""
 
     def __init__(
         self, centre: NDArray, spread: NDArray, classes: int, depth: int, width: int, gives_features: bool
