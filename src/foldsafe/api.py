@@ -84,11 +84,10 @@ def study(
     from foldsafe.experiment.result import Result
     from foldsafe.experiment.settings import StudySettings
     from foldsafe.experiment.study import run_study
-    from foldsafe.nets.weights import weights_from
 
     settings = StudySettings.of(locals())
     folder = run_folder(out, settings.data, "study")
-    with writing(folder), weights_from(None if weights is None else path_of(weights)):
+    with running(folder, weights):
         run_study(paths_of(recipe), settings, folder)
     return Result(folder)
 
@@ -124,11 +123,10 @@ def reproduce(
     from foldsafe.experiment.reproduce import run_reproduction
     from foldsafe.experiment.result import Result
     from foldsafe.experiment.settings import StudySettings
-    from foldsafe.nets.weights import weights_from
 
     settings = StudySettings.of(locals())
     folder = run_folder(out, settings.data, paper)
-    with writing(folder), weights_from(None if weights is None else path_of(weights)):
+    with running(folder, weights):
         run_reproduction(paper, [arms] if isinstance(arms, str) else arms, settings, folder)
     return Result(folder)
 
@@ -155,11 +153,10 @@ def audit(
     from foldsafe.experiment.audit import run_audit
     from foldsafe.experiment.result import Result
     from foldsafe.experiment.settings import AuditSettings
-    from foldsafe.nets.weights import weights_from
 
     settings = AuditSettings.of(locals())
     folder = run_folder(out, settings.data, "audit")
-    with writing(folder), weights_from(None if weights is None else path_of(weights)):
+    with running(folder, weights):
         run_audit(settings, folder)
     return Result(folder)
 
@@ -217,11 +214,10 @@ def evaluate(
     from foldsafe.experiment.evaluate import run_evaluation
     from foldsafe.experiment.result import Evaluation
     from foldsafe.experiment.settings import EvaluationSettings
-    from foldsafe.nets.weights import weights_from
 
     settings = EvaluationSettings.of(locals())
     folder = run_folder(out, settings.data, "evaluate")
-    with writing(folder), weights_from(None if weights is None else path_of(weights)):
+    with running(folder, weights):
         run_evaluation(settings, folder)
     return Evaluation(folder)
 
@@ -278,6 +274,14 @@ def paths_of(locations: Location | Sequence[Location]) -> list[Path]:
 
 def run_folder(out: Location | None, data: Path, command: str) -> Path:
     return RUNS / f"{data.resolve().name.removesuffix('.zip')}-{command}" if out is None else path_of(out)
+
+
+@contextmanager
+def running(folder: Path, weights: Location | None) -> Iterator[None]:
+    from foldsafe.nets.weights import weights_from
+
+    with writing(folder), weights_from(None if weights is None else path_of(weights)):
+        yield
 
 
 @contextmanager

@@ -1,11 +1,20 @@
-"""Keeping BLAS to one thread where we run an image on each core. Its idle threads spin on those cores."""
+"""An image to each core, and BLAS kept to one thread meanwhile, as its idle threads spin on those cores."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from threading import Lock
+from typing import Any
 
 from threadpoolctl import ThreadpoolController
+
+
+def on_every_core(function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+    """For work that releases the GIL. An image to a core wastes less than dividing each image."""
+    with ThreadPoolExecutor(os.cpu_count()) as cores:
+        return list(cores.map(function, items))
 
 
 class OneBlasThread:

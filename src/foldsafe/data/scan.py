@@ -89,6 +89,12 @@ def is_folder_else_record(entry: os.DirEntry[str], name: str, found: Found) -> b
     return False
 
 
+def holds_others_files(folder: Path) -> bool:
+    """Whether it is in use, and was not written by foldsafe."""
+    in_use = folder.is_dir() and not all(is_junk(entry.name) for entry in folder.iterdir())
+    return in_use and not (folder / OUTPUT_MARKER).exists()
+
+
 def is_junk(name: str) -> bool:
     return name.startswith((".", "~$")) or name.lower() in SYSTEM_NAMES
 

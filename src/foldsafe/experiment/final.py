@@ -30,11 +30,11 @@ def final_model(
     folder: Path,
     about: dict[str, Any],
     *,
-    aims: Aims | None = None,
+    aims: Aims,
 ) -> Outcome:
     """Save the model. Return its probabilities on the test folder, and what it chose."""
     turn = Turn(1, ALL, seed)
-    aims = (aims or Aims()).among(train.classes)
+    aims = aims.among(train.classes)
 
     def fit_and_save() -> Outcome:
         with progress("Fitting the final model", trainer.steps) as advance:

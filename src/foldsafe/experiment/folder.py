@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 
 from foldsafe.core.errors import InputError
 from foldsafe.core.files import OUTPUT_MARKER, read_json, write_json
-from foldsafe.data.scan import is_junk
+from foldsafe.data.scan import holds_others_files
 
 FORMAT = 1
 EDITABLE_TABLES = (
@@ -104,14 +104,12 @@ def changes(before: dict[str, Any], now: dict[str, Any]) -> list[str]:
 
 
 def mark_as_ours(path: Path) -> None:
-    marker = path / OUTPUT_MARKER
-    in_use = path.is_file() or (path.is_dir() and not all(is_junk(entry.name) for entry in path.iterdir()))
-    if in_use and not marker.exists():
+    if path.is_file() or holds_others_files(path):
         raise InputError(
             f"{path} already holds files that foldsafe did not write.\nGive --out a new or empty folder."
         )
     path.mkdir(parents=True, exist_ok=True)
-    marker.touch()
+    (path / OUTPUT_MARKER).touch()
 
 
 @contextmanager

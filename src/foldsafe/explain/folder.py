@@ -16,7 +16,7 @@ from PIL.PngImagePlugin import PngInfo
 from foldsafe.core.errors import InputError, counted
 from foldsafe.core.files import OUTPUT_MARKER, replacing
 from foldsafe.core.progress import console
-from foldsafe.data.scan import is_junk, printable
+from foldsafe.data.scan import holds_others_files, printable
 from foldsafe.explain.drawing import overlay
 from foldsafe.explain.heat import heat_map
 from foldsafe.explain.memory import remembering
@@ -66,8 +66,7 @@ def require_usable(folder: Path, inputs: Sequence[Path]) -> None:
             f"{models[0]} is a model's folder, which must hold no patient's picture.\n"
             "Give --explain a folder outside it."
         )
-    in_use = folder.is_dir() and not all(is_junk(entry.name) for entry in folder.iterdir())
-    if in_use and not (folder / OUTPUT_MARKER).exists():
+    if holds_others_files(folder):
         raise InputError(
             f"{folder} already holds files that foldsafe did not write.\n"
             "Give --explain a new or empty folder."

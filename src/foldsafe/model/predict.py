@@ -1,6 +1,5 @@
 """Run a saved model on image files. Nothing is written to the cache."""
 
-import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -13,7 +12,7 @@ from numpy.typing import NDArray
 from foldsafe.core.cache import digest_of
 from foldsafe.core.errors import InputError, counted, some
 from foldsafe.core.progress import console, progress
-from foldsafe.core.threads import one_blas_thread
+from foldsafe.core.threads import on_every_core, one_blas_thread
 from foldsafe.data.decode import decode
 from foldsafe.data.picture import Unreadable
 from foldsafe.data.scan import find_files, printable
@@ -67,8 +66,7 @@ def recognised(
     embeddings = embeddings_of(through(model.memory.stages, shared))
     candidates, similarities = familiarity.nearest(embeddings, CANDIDATES)
     new = np.flatnonzero(~seen)
-    with ThreadPoolExecutor(os.cpu_count()) as cores:
-        seen[new] = list(cores.map(lambda row: fingerprints.holds(pictures[row], candidates[row]), new))
+    seen[new] = on_every_core(lambda row: fingerprints.holds(pictures[row], candidates[row]), new)
     return seen, familiarity.declines(embeddings, similarities) & ~seen
 
 

@@ -1,8 +1,6 @@
 """Networks as stages: an ONNX graph, and one that was just trained and becomes a graph when it is saved."""
 
-import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -11,6 +9,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from foldsafe.core.threads import on_every_core
 from foldsafe.imaging.augment import Augmentation
 from foldsafe.nets.schedule import Schedule
 from foldsafe.stages.base import FIXED, Train
@@ -44,8 +43,7 @@ class Network:
     def output(self, number: int, x: NDArray) -> NDArray:
         """One image to a core: faster than sharing each among them, and independent of the batch."""
         run = self.session.run
-        with ThreadPoolExecutor(os.cpu_count()) as cores:
-            return np.concatenate(list(cores.map(lambda row: run(None, {"x": row[None]})[number], x)))
+        return np.concatenate(on_every_core(lambda row: run(None, {"x": row[None]})[number], x))
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,8 +1,5 @@
 """Stages that treat each image's pixels on their own. They learn nothing, and are saved as themselves."""
 
-import os
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Annotated, ClassVar
 
@@ -10,14 +7,9 @@ import numpy as np
 from annotated_types import Ge, Gt, Interval
 from numpy.typing import NDArray
 
+from foldsafe.core.threads import on_every_core
 from foldsafe.imaging import enhance, masi, texture
 from foldsafe.stages.base import FIXED, STEPS, Form
-
-
-def on_every_core(function: Callable[[NDArray], NDArray], x: NDArray) -> NDArray:
-    """OpenCV releases the GIL, and an image to a core wastes less than dividing each image."""
-    with ThreadPoolExecutor(os.cpu_count()) as cores:
-        return np.stack(list(cores.map(function, x)))
 
 
 def three_channels(greys: list[NDArray]) -> NDArray:
@@ -47,7 +39,7 @@ class Contrast:
     gives: ClassVar[Form] = "pixels"
 
     def __call__(self, x: NDArray) -> NDArray:
-        return on_every_core(enhance.stretch_contrast, x)
+        return np.stack(on_every_core(enhance.stretch_contrast, x))
 
 
 @STEPS.register("clahe")
@@ -63,7 +55,7 @@ class Clahe:
     tiles: Annotated[int, Interval(ge=1, le=enhance.MAX_TILES)] = 8
 
     def __call__(self, x: NDArray) -> NDArray:
-        return on_every_core(lambda image: enhance.clahe(image, self.clip, self.tiles), x)
+        return np.stack(on_every_core(lambda image: enhance.clahe(image, self.clip, self.tiles), x))
 
 
 @STEPS.register("denoise")
@@ -83,7 +75,9 @@ class Denoise:
         enhance.require_denoising(self.patch, self.window, self.strength)
 
     def __call__(self, x: NDArray) -> NDArray:
-        return on_every_core(lambda image: enhance.denoise(image, self.patch, self.window, self.strength), x)
+        return np.stack(
+            on_every_core(lambda image: enhance.denoise(image, self.patch, self.window, self.strength), x)
+        )
 
 
 @STEPS.register("masi")
@@ -147,4 +141,4 @@ class Cooccurrence:
     gives: ClassVar[Form] = "features"
 
     def __call__(self, x: NDArray) -> NDArray:
-        return on_every_core(texture.cooccurrence, x).astype(np.float32)
+        return np.stack(on_every_core(texture.cooccurrence, x)).astype(np.float32)
